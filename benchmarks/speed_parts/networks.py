@@ -14,7 +14,14 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from codeformer_evidential.files import shipped
-from codeformer_evidential.models import BUNDLED, FACE_SIZE, OFFICIAL, Architecture, CodeFormer
+from codeformer_evidential.models import (
+    FACE_SIZE,
+    OFFICIAL,
+    Architecture,
+    CodeFormer,
+    load_checkpoint,
+    resolve_weights,
+)
 from codeformer_evidential.restore.devices import choose_device, has_native_bfloat16
 from codeformer_evidential.restore.loading import load_model
 from codeformer_evidential.restore.runtime import TorchRuntime, to_batch, to_pixels
@@ -56,7 +63,8 @@ def report(run: Run) -> bool:
         results |= {(size, precision): alone(_ours, run, weights, precision) for precision in precisions}
     limits = {precision: _multiply_limit(run.device, getattr(torch, precision)) for precision in precisions}
     ratios = {key: results["CodeFormer", "float32"][0].seconds / t.seconds for key, (t, _) in results.items()}
-    work = {name: _operations(BUNDLED if name == "bundled" else OFFICIAL) for name, _ in results}
+    bundled = load_checkpoint(resolve_weights()).architecture
+    work = {name: _operations(bundled if name == "bundled" else OFFICIAL) for name, _ in results}
     print_table(
         "A face. The matrix-multiply limit is "
         + " and ".join(f"{limit / 1e9:.0f} GFLOP/s in {precision}" for precision, limit in limits.items()),

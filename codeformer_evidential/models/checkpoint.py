@@ -19,7 +19,9 @@ from .architecture import Architecture
 from .network import CodeFormer
 from .vqgan import VQGAN
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 differs only in having no `architecture.refiner`."""
+
 _METADATA_KEY = "codeformer_evidential"
 _CALIBRATION_PREFIX = "calibration."
 _VQGAN_PARTS = ("encoder.", "quantize.", "generator.")
