@@ -1,8 +1,8 @@
 # Trains the refiner of any restorer (--init), and adds one if it has none. Two CPU cores are enough.
 stage: 3
 learn: [refiner]
-minutes: 68
-samples: 1000
+minutes: 75
+samples: 2000
 batch: 8
 micro_batch: 8
 ema: 0.998
@@ -15,6 +15,6 @@ optimiser: {kind: muon, rate: 3.0e-3, warm_up: 30, final_rate: 3.0e-5, decay_fro
 augment: {monochrome: 0.15}
 phases:
   - damage: [small, small, small, small, small, small, snapshot, snapshot, snapshot, snapshot, snapshot,
-             heavy, heavy, heavy, mild, mild, light, old, old, none]
+             heavy, heavy, heavy, mild, mild, light, old, old, print, print, none]
     fidelity: [0.5, 0.75, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
     top_t: [10]

@@ -22,6 +22,7 @@ from codeformer_evidential.models import (
     load_checkpoint,
     resolve_weights,
 )
+from codeformer_evidential.models.refiner import damage_profile
 from codeformer_evidential.restore.devices import choose_device, has_native_bfloat16
 from codeformer_evidential.restore.loading import load_model
 from codeformer_evidential.restore.runtime import TorchRuntime, to_batch, to_pixels
@@ -164,9 +165,12 @@ def _operations(architecture: Architecture) -> int:
     """Of the plain network. Folded upsampling and Winograd's method need fewer, so a share may pass 100%."""
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         network = CodeFormer(architecture)
-        features = network.encoder(torch.empty(1, 3, FACE_SIZE, FACE_SIZE))
+        face = torch.empty(1, 3, FACE_SIZE, FACE_SIZE)
+        features = network.encoder(face)
         network.idx_pred_layer(network.trunk(features[0]))
         network.generator(features[0], lambda size, x: network.fuse_convs_dict[str(size)](x, x, FIDELITY))
+        if network.refiner:
+            network.refiner(face, face, damage_profile(face, face))
     return counter.get_total_flops()
 
 

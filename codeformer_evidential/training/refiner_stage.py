@@ -42,10 +42,10 @@ class RefinerStage(RestorerStage):
         for clean, number in zip(samples.clean, samples.numbers, strict=True):
             pair, profile = self._draft(Samples(clean[None], [number], samples.seed))
             for rows, columns in self._windows(samples.seed, number, moment.step):
-                pairs.append(pair[:, rows, columns])
+                pairs.append(pair[:, rows, columns].to(device, torch.float32))
                 cleans.append(clean[:, rows, columns])
                 profiles.append(profile)
-        damaged, decoded = torch.stack(pairs).to(device, torch.float32).chunk(2, 1)
+        damaged, decoded = torch.stack(pairs).chunk(2, 1)
         fidelity = decoded.new_tensor(samples.draw(Stream.FIDELITY, self.config.phases[0].fidelity))
         correction = self.network.refiner(damaged, decoded, torch.stack(profiles))
         output = decoded + fidelity.repeat_interleave(count).view(-1, 1, 1, 1) * correction

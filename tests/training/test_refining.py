@@ -64,6 +64,15 @@ def test_only_samples_that_return_are_kept_and_each_step_crops_anew(refined, fac
     assert len(calls) == decoded and (first != second).all()
 
 
+def test_bfloat16_gives_nearly_the_same_loss(refined, faces):
+    (exact, samples), (rounded, _) = (
+        stage_of(refined, faces, f"precision={p}") for p in ("float32", "bfloat16")
+    )
+    with torch.autocast("cpu", torch.bfloat16):
+        terms = rounded.loss(samples, Moment(0, 0, 0))[1]
+    torch.testing.assert_close(terms["l1"], exact.loss(samples, Moment(0, 0, 0))[1]["l1"], atol=0, rtol=0.05)
+
+
 def test_a_resumed_run_equals_an_unbroken_one(train, trained, refined, tmp_path, monkeypatch):
     step = Learner.step
 
