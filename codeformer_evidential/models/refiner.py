@@ -12,6 +12,8 @@ _OCTAVES = 5
 _GAIN = 8.0
 """Fine detail is faint. This brings it to the scale that a new layer expects."""
 
+_NOISY_FROM, _NOISY_AT = 0.05, 0.25
+
 REFINER_STRIDE = 2 * _PATCH
 """A crop gets the same result as the whole face, away from its edges, if it is cut at multiples of this."""
 
@@ -31,6 +33,16 @@ def damage_profile(damaged: Tensor, decoded: Tensor) -> Tensor:
     own, given, changed, coloured = (torch.stack(energies, 1) + 1e-7).log().unbind(2)
     # The constants bring each near 0.
     return torch.cat([own + 8, given - own, changed - own, coloured - changed + 2], 1)
+
+
+def cleanness(profile: Tensor) -> Tensor:
+    """(B, 1, 1, 1): 1 for a clean input, and 0 for one whose real grain the refiner would take for detail.
+
+    In the finest octave, an input that is only blurred differs from the decoded face by no more than that
+    face holds there. Whatever exceeds it came with the input.
+    """
+    excess = profile[:, 2 * _OCTAVES, None, None, None]
+    return ((_NOISY_AT - excess) / (_NOISY_AT - _NOISY_FROM)).clamp(0, 1)
 
 
 class Steered(nn.Module):
@@ -92,7 +104,8 @@ class Refiner(nn.Module):
         x = self.before(self.enter(torch.cat([own, change * _GAIN], 1), context), context)
         coarse = self.middle(self.down(F.pad(x, (0, 1, 0, 1))), context)
         x = self.after(x + F.pixel_shuffle(self.up(coarse), 2), context)
-        return F.pixel_shuffle(self.detail(x) / _GAIN + self.gate(x) * change, _PATCH)
+        correction = self.detail(x) / _GAIN + self.gate(x) * change
+        return F.pixel_shuffle(correction * cleanness(profile), _PATCH)
 
 
 def _fold(pictures: Tensor) -> Tensor:
