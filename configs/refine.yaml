@@ -1,8 +1,8 @@
 # Trains the refiner of any restorer (--init), and adds one if it has none. Two CPU cores are enough.
 stage: 3
 learn: [refiner]
-minutes: 54
-samples: 1200
+minutes: 70
+samples: 1800
 batch: 8
 micro_batch: 8
 ema: 0.998
