@@ -15,7 +15,7 @@ optimiser: {kind: muon, rate: 3.0e-3, warm_up: 30, final_rate: 3.0e-5, decay_fro
 augment: {monochrome: 0.15}
 phases:
   # No undamaged faces: they teach it to hand a real photo's noise through.
-  - damage: [small, small, small, small, small, small, small, small, snapshot, snapshot, snapshot, snapshot,
-             heavy, heavy, heavy, mild, light, old, print, print, noisy, noisy]
+  - damage: [soft, soft, soft, soft, soft, soft, soft, soft, soft, small, small, small, small,
+             snapshot, snapshot, snapshot, heavy, heavy, mild, light, old, print]
     fidelity: [0.5, 0.75, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
     top_t: [10]

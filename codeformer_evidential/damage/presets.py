@@ -45,6 +45,9 @@ PRESETS = {
     "old": Preset(blur=(0.8, 6), shrink=(1.5, 6), noise=(3, 18), quality=(40, 90), saves=(2, 3), grain=True),
     "print": Preset(blur=(0.8, 4), shrink=(1, 3), noise=(2, 12), quality=(85, 100), grain=True),
     "noisy": Preset(blur=(0.3, 3), shrink=(1, 4), noise=(4, 20), quality=(80, 100)),
+    "soft": Preset(
+        blur=(0.1, 5), shrink=(1.5, 8), noise=(0, 6), quality=(100, 100), saves=(0, 0), filters=_FILTERS
+    ),
     "small": Preset(
         blur=(0, 0), shrink=(2, 6.5), noise=(0, 0), quality=(100, 100), plain=1, filters=_FILTERS
     ),
