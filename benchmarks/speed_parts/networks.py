@@ -14,15 +14,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from codeformer_evidential.files import shipped
-from codeformer_evidential.models import (
-    FACE_SIZE,
-    OFFICIAL,
-    Architecture,
-    CodeFormer,
-    load_checkpoint,
-    resolve_weights,
-)
-from codeformer_evidential.models.refiner import damage_profile
+from codeformer_evidential.models import BUNDLED, FACE_SIZE, OFFICIAL, Architecture, CodeFormer
 from codeformer_evidential.restore.devices import choose_device, has_native_bfloat16
 from codeformer_evidential.restore.loading import load_model
 from codeformer_evidential.restore.runtime import TorchRuntime, to_batch, to_pixels
@@ -64,8 +56,7 @@ def report(run: Run) -> bool:
         results |= {(size, precision): alone(_ours, run, weights, precision) for precision in precisions}
     limits = {precision: _multiply_limit(run.device, getattr(torch, precision)) for precision in precisions}
     ratios = {key: results["CodeFormer", "float32"][0].seconds / t.seconds for key, (t, _) in results.items()}
-    bundled = load_checkpoint(resolve_weights()).architecture
-    work = {name: _operations(bundled if name == "bundled" else OFFICIAL) for name, _ in results}
+    work = {name: _operations(BUNDLED if name == "bundled" else OFFICIAL) for name, _ in results}
     print_table(
         "A face. The matrix-multiply limit is "
         + " and ".join(f"{limit / 1e9:.0f} GFLOP/s in {precision}" for precision, limit in limits.items()),
@@ -165,12 +156,9 @@ def _operations(architecture: Architecture) -> int:
     """Of the plain network. Folded upsampling and Winograd's method need fewer, so a share may pass 100%."""
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         network = CodeFormer(architecture)
-        face = torch.empty(1, 3, FACE_SIZE, FACE_SIZE)
-        features = network.encoder(face)
+        features = network.encoder(torch.empty(1, 3, FACE_SIZE, FACE_SIZE))
         network.idx_pred_layer(network.trunk(features[0]))
         network.generator(features[0], lambda size, x: network.fuse_convs_dict[str(size)](x, x, FIDELITY))
-        if network.refiner:
-            network.refiner(face, face, damage_profile(face, face))
     return counter.get_total_flops()
 
 

@@ -1,6 +1,5 @@
 """CodeFormer's degradation: blur, shrink, noise, JPEG, enlarge. Inside, values run from 0 to 255."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -47,13 +46,10 @@ def _apply_together(images: Tensor, damages: Sequence[Damage]) -> Tensor:
         images = images.float().contiguous()
         blurred = _blur((images + 1) * 127.5, damages)
         small = [
-            _add_noise(_shrink(_tilted(face[None], damage.tilt), damage), damage, monochrome)
+            _add_noise(_shrink(face[None], damage), damage, monochrome)
             for face, damage, monochrome in zip(blurred, damages, is_monochrome(images), strict=True)
         ]
-        enlarged = [
-            _enlarge(x, damage.tilt, images.shape[2:])
-            for x, damage in zip(_save(small, damages), damages, strict=True)
-        ]
+        enlarged = [F.interpolate(x, images.shape[2:], mode="bilinear") for x in _save(small, damages)]
         damaged = torch.cat(enlarged).round_().clamp_(0, 255).div_(127.5).sub_(1)
         for face, damage in zip(damaged, damages, strict=True):
             for mark, seed in ((faded, damage.fading_seed), (with_strokes, damage.stroke_seed)):
@@ -84,33 +80,9 @@ def _blur(images: Tensor, damages: Sequence[Damage]) -> Tensor:
 
 def _shrink(face: Tensor, damage: Damage) -> Tensor:
     size = [int(side / damage.shrink) for side in face.shape[2:]]
-    mode = damage.filter if damage.antialias else "bilinear"
-    return F.interpolate(face, size, mode=mode, antialias=damage.antialias and mode != "area")
-
-
-def _tilted(face: Tensor, angle: float) -> Tensor:
-    """As it lies in a photo, on a canvas that holds its corners."""
-    if not angle:
-        return face
-    size = [round(side * _room(angle)) for side in face.shape[2:]]
-    return _turned(face, angle, _room(angle), size, "bicubic")
-
-
-def _enlarge(face: Tensor, angle: float, size: Sequence[int]) -> Tensor:
-    """In one bilinear resampling, as alignment does."""
-    if not angle:
-        return F.interpolate(face, size, mode="bilinear")
-    return _turned(face, -angle, 1 / _room(angle), size, "bilinear")
-
-
-def _room(angle: float) -> float:
-    return math.cos(angle) + abs(math.sin(angle))
-
-
-def _turned(face: Tensor, angle: float, reach: float, size: Sequence[int], mode: str) -> Tensor:
-    cos, sin = reach * math.cos(angle), reach * math.sin(angle)
-    grid = F.affine_grid(face.new_tensor([[[cos, -sin, 0], [sin, cos, 0]]]), [1, 3, *size], False)
-    return F.grid_sample(face, grid, mode, "reflection", align_corners=False)
+    return F.interpolate(
+        face, size, mode="bicubic" if damage.antialias else "bilinear", antialias=damage.antialias
+    )
 
 
 def _add_noise(face: Tensor, damage: Damage, monochrome: Tensor) -> Tensor:

@@ -30,34 +30,15 @@ class Preset:
     plain: float = 0.0
     """Share of faces that are only shrunk, with anti-aliasing."""
 
-    filters: tuple[str, ...] = ()
-    """Shrink with one of these, anti-aliased."""
 
-    tilt: float = 0.0
-    """Largest angle, in radians, between the face and the photo's rows of pixels."""
-
-
-_FILTERS = "bicubic", "bicubic", "bilinear", "area"
 PRESETS = {
     "heavy": Preset(blur=(1, 15), shrink=(4, 30), noise=(0, 20), quality=(30, 80)),
     "mild": Preset(blur=(0.1, 10), shrink=(1, 12), noise=(0, 15), quality=(60, 100)),
     "light": Preset(blur=(0.1, 2), shrink=(1, 5), noise=(0, 6), quality=(70, 100), plain=0.5),
     "old": Preset(blur=(0.8, 6), shrink=(1.5, 6), noise=(3, 18), quality=(40, 90), saves=(2, 3), grain=True),
-    "print": Preset(blur=(0.8, 4), shrink=(1, 3), noise=(2, 12), quality=(85, 100), grain=True),
-    "noisy": Preset(blur=(0.3, 3), shrink=(1, 4), noise=(4, 20), quality=(80, 100)),
-    "soft": Preset(
-        blur=(0.1, 5), shrink=(1.5, 8), noise=(0, 6), quality=(100, 100), saves=(0, 0), filters=_FILTERS
-    ),
-    "small": Preset(
-        blur=(0, 0), shrink=(2, 6.5), noise=(0, 0), quality=(100, 100), plain=1, filters=_FILTERS
-    ),
-    "snapshot": Preset(
-        blur=(0.1, 3), shrink=(1.5, 8), noise=(0, 4), quality=(60, 99), filters=_FILTERS, tilt=0.3
-    ),
 }
 
-_UNDER_FADING = "heavy", "mild", "light", "old"
-KINDS = (*PRESETS, "none", "strokes", "faded")
+KINDS = (*PRESETS, "strokes", "faded")
 """All that training can draw. The last two are for `inpaint` and `colorize`."""
 
 
@@ -67,10 +48,6 @@ class Damage:
 
     shrink: float
     antialias: bool = False
-    filter: str = "bicubic"
-    """What anti-aliases."""
-
-    tilt: float = 0.0
     blur: tuple[float, float, float] | None = None
     """The two sigmas and the angle of the first."""
 
@@ -83,27 +60,21 @@ class Damage:
 
 
 def draw_damage(name: str, seed: int) -> Damage:
-    if name == "none":
-        return Damage(shrink=1)
     if name == "strokes":
         return Damage(shrink=1, stroke_seed=seed)
     if name == "faded":
         choice = random.Random(f"faded {seed}")
-        return replace(draw_damage(choice.choice(_UNDER_FADING), seed), fading_seed=choice.getrandbits(32))
+        return replace(draw_damage(choice.choice(list(PRESETS)), seed), fading_seed=choice.getrandbits(32))
     if name not in PRESETS:
         raise SettingsError(f"The damage preset is {name!r}, but must be one of {', '.join(PRESETS)}.")
     preset, draw = PRESETS[name], random.Random(seed)
-    shrunk = Damage(shrink=draw.uniform(*preset.shrink))
-    if preset.filters:
-        shrunk = replace(
-            shrunk, antialias=True, filter=draw.choice(preset.filters), tilt=preset.tilt * draw.uniform(-1, 1)
-        )
+    shrink = draw.uniform(*preset.shrink)
     if draw.random() < preset.plain:
-        return replace(shrunk, antialias=True)
+        return Damage(shrink=shrink, antialias=True)
     sigma = draw.uniform(*preset.blur)
     across = sigma if draw.random() < 0.5 else draw.uniform(*preset.blur)
-    return replace(
-        shrunk,
+    return Damage(
+        shrink=shrink,
         blur=(sigma, across, draw.uniform(-math.pi, math.pi)),
         noise=draw.uniform(*preset.noise),
         noise_seed=draw.getrandbits(32),

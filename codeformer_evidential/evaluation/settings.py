@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from ..options import check_options, option
 
-DamageKind = Literal["heavy", "mild", "light", "old", "print", "noisy", "soft", "small", "snapshot"]
+DamageKind = Literal["heavy", "mild", "light", "old"]
 DAMAGE_KINDS = get_args(DamageKind)
 
 

@@ -38,9 +38,6 @@ class Architecture:
     memory: bool = False
     """The classifier ends in the memory of an Evidential Turing Process."""
 
-    refiner: int = 0
-    """Width of the refiner, which fuses the input's pixels after the generator. 0 is none."""
-
     def __post_init__(self) -> None:
         # JSON and YAML give lists.
         object.__setattr__(self, "widths", tuple(self.widths))
@@ -53,8 +50,6 @@ class Architecture:
             raise SettingsError(f"widths are {self.widths}, but must be multiples of {NORM_GROUPS}.")
         if self.heads < 1 or self.dim % self.heads:
             raise SettingsError(f"dim {self.dim} is not a multiple of heads {self.heads}.")
-        if self.refiner < 0:
-            raise SettingsError(f"refiner is {self.refiner}, but must be a width, or 0 for none.")
         if not set(self.fusion) <= set(self.width_at) - {GRID_SIZE}:
             raise SettingsError(f"fusion is {self.fusion}, but must be among {list(self.width_at)[:-1]}.")
 
@@ -84,7 +79,6 @@ class Architecture:
             heads=heads,
             layers=layers,
             fusion=tuple(numbers(r"fuse_convs_dict\.(\d+)\.scale\.0\.weight")),
-            refiner=len(tensors.get("refiner.enter.conv.weight", ())),
         )
 
 

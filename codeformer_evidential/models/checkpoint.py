@@ -19,9 +19,7 @@ from .architecture import Architecture
 from .network import CodeFormer
 from .vqgan import VQGAN
 
-FORMAT_VERSION = 2
-"""Version 1 differs only in having no `architecture.refiner`."""
-
+FORMAT_VERSION = 1
 _METADATA_KEY = "codeformer_evidential"
 _CALIBRATION_PREFIX = "calibration."
 _VQGAN_PARTS = ("encoder.", "quantize.", "generator.")

@@ -11,9 +11,8 @@ from ..evidential.memory import MemoryHead
 from .architecture import GRID_SIZE, Architecture
 from .fusion import Fusion
 from .fusion import adain as match_moments
-from .refiner import Refiner, damage_profile
 from .transformer import TransformerLayer
-from .vqgan import PIXELS, VQGAN, to_grid, to_tokens
+from .vqgan import VQGAN, to_grid, to_tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +26,7 @@ class Prediction:
     """(B, D, 16, 16)."""
 
     features: dict[int, Tensor]
-    """Encoder features by fusion size, and for a refiner the input under `PIXELS`."""
+    """Encoder features by fusion size."""
 
     def split(self) -> list["Prediction"]:
         """One prediction a face."""
@@ -67,7 +66,6 @@ class CodeFormer(VQGAN):
         self.fuse_convs_dict = nn.ModuleDict(
             {str(size): Fusion(architecture.width_at[size]) for size in architecture.fusion}
         )
-        self.refiner = Refiner(architecture.refiner) if architecture.refiner else None
 
     def trunk(self, latent: Tensor) -> Tensor:
         """The transformer's output before the classifier, (B, 256, dim)."""
@@ -96,13 +94,7 @@ class CodeFormer(VQGAN):
         def fuse(size: int, decoded: Tensor) -> Tensor:
             return self.fuse_convs_dict[str(size)](prediction.features[size], decoded, fidelity)
 
-        if not isinstance(fidelity, Tensor) and fidelity <= 0:
-            return self.generator(grid)
-        decoded = self.generator(grid, fuse)
-        if self.refiner is None:
-            return decoded
-        pair = prediction.features[PIXELS].float(), decoded.float()
-        return pair[1] + fidelity * self.refiner(*pair, damage_profile(*pair))
+        return self.generator(grid, fuse if isinstance(fidelity, Tensor) or fidelity > 0 else None)
 
     def forward(
         self,

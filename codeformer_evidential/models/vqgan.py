@@ -10,9 +10,6 @@ from torch import Tensor, nn
 from .architecture import GRID_SIZE, Architecture
 from .blocks import Downsample, GroupNorm, Residual, SpatialAttention, Upsample, convolution
 
-PIXELS = 0
-"""Among the encoder's features, the key of the input itself. Only a refiner needs it."""
-
 
 def to_tokens(grid: Tensor) -> Tensor:
     """(B, C, 16, 16) to (B, 256, C), row by row."""
@@ -38,7 +35,7 @@ def _bottleneck(width: int) -> list[nn.Module]:
 class Encoder(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.patch, self.keeps_pixels = architecture.patch, bool(architecture.refiner)
+        self.patch = architecture.patch
         self.taps: dict[int, int] = {}
         channels = architecture.widths[0]
         blocks: list[nn.Module] = [convolution(3 * self.patch**2, channels)]
@@ -55,7 +52,7 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, dict[int, Tensor]]:
         """(B, 3, 512, 512) RGB in [−1, 1] to the latent (B, D, 16, 16) and the fusion features by size."""
         x = F.pixel_unshuffle(images, self.patch).contiguous(memory_format=torch.channels_last)
-        features = {PIXELS: images} if self.keeps_pixels else {}
+        features = {}
         for index, block in enumerate(self.blocks):
             x = block(x)
             if index in self.taps:

@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from ..errors import CheckpointError, SettingsError
-from ..evidential import ReadOut
 from ..files import sha256_of
 from ..models import VQGAN, Architecture, Checkpoint, CodeFormer, InferenceDefaults, load_checkpoint
 from ..models.checkpoint import Network
@@ -15,7 +14,6 @@ from .codebook_stage import CodebookStage, vqgan_checkpoint
 from .config import Config
 from .critic import Critic
 from .encodings import Encodings
-from .refiner_stage import RefinerStage
 from .restorer_stage import RestorerStage, learnt_parts
 from .stage import Stage
 
@@ -52,12 +50,9 @@ def build_stage(config: Config, sources: Sources, init: Checkpoint | None, devic
     assert init is not None
     if config.objective.memory or init.architecture.memory:
         architecture = replace(architecture, memory=True)
-    refines = "refiner" in config.learn
-    refiner = init.architecture.refiner or architecture.refiner or (config.refiner.width if refines else 0)
-    architecture = replace(architecture, refiner=refiner)
     _check_parts(config, architecture, init)
     network, teacher = _restorer(config, architecture, init), _teacher(sources, init)
-    return (RefinerStage if refines else RestorerStage)(
+    return RestorerStage(
         config,
         _place(network, device),
         Critic(config.picture, sources.backbones, device) if config.stage == 3 else None,
@@ -96,7 +91,6 @@ def _architecture(config: Config, init: Checkpoint | None) -> Architecture:
     wanted, sizes = config.architecture or found, ["patch", "widths", "codes", "code_dim"]
     if found.layers and config.stage != 1:
         sizes += ["dim", "heads", "layers", *(["fusion"] if found.fusion else [])]
-        sizes += ["refiner"] if found.refiner and wanted.refiner else []
     for size in sizes:
         if getattr(found, size) != getattr(wanted, size):
             raise CheckpointError(
@@ -104,11 +98,6 @@ def _architecture(config: Config, init: Checkpoint | None) -> Architecture:
                 f"its {size} is {getattr(found, size)}, not {getattr(wanted, size)}."
             )
     return wanted
-
-
-def _read_out(config: Config, init: Checkpoint) -> ReadOut:
-    """A refiner leaves the codes alone, however they are read."""
-    return init.read_out if "refiner" in config.learn else config.objective.read_out
 
 
 def _check_parts(config: Config, architecture: Architecture, init: Checkpoint) -> None:
@@ -123,7 +112,7 @@ def _check_parts(config: Config, architecture: Architecture, init: Checkpoint) -
         raise SettingsError("objective.memory is a part of the head, so learn must name head.")
     if architecture.memory and (config.objective.tracking or "evidence" in parts):
         raise SettingsError("A memory head cannot be trained with objective.tracking or learn: evidence.")
-    change = init.read_out, _read_out(config, init)
+    change = init.read_out, config.objective.read_out
     # Softmax logits serve as exp evidence, but only once something has trained their sum.
     adapts = change == ("softmax", "exp") and "evidence" in parts
     if "head" not in parts and change[0] != change[1] and not adapts:
@@ -131,19 +120,17 @@ def _check_parts(config: Config, architecture: Architecture, init: Checkpoint) -
             f"{init.name} is read with {init.read_out}, so learn must name head "
             f"for it to become {config.objective.read_out}."
         )
-    if parts <= {"fusion", "generator", "refiner"} and any(
-        phase.picture_every != 1 for phase in config.phases
-    ):
+    if parts <= {"fusion", "generator"} and any(phase.picture_every != 1 for phase in config.phases):
         raise SettingsError("picture_every leaves steps without a picture, and learn names nothing for them.")
 
 
 def _restorer(config: Config, architecture: Architecture, init: Checkpoint) -> CodeFormer:
-    network = CodeFormer(architecture, _read_out(config, init))
+    network = CodeFormer(architecture, config.objective.read_out)
     # New fusion blocks start as the identity, so that w changes nothing until Stage III has trained them.
     for name, parameter in network.fuse_convs_dict.named_parameters():
         if ".scale.2." in name or ".shift.2." in name:
             nn.init.zeros_(parameter)
-    # Both load strictly, and the sizes agree, so only transformer, memory, fusion and refiner can be new.
+    # These two load strictly, and the sizes agree, so only transformer, memory and fusion can be new.
     earlier = init.network() if init.architecture.layers else init.vqgan()
     network.load_state_dict(earlier.state_dict(), strict=False)
     return network

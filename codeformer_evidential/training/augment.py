@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 class Stream(IntEnum):
     """What random numbers are for, so that no two uses share them."""
 
-    AUGMENT, PRESET, DAMAGE, FIDELITY, TOP_T, STEP, RESTART, MEMORY, CROP = range(1, 10)
+    AUGMENT, PRESET, DAMAGE, FIDELITY, TOP_T, STEP, RESTART, MEMORY = range(1, 9)
 
 
 def random_for(seed: int, stream: Stream, number: int) -> np.random.Generator:

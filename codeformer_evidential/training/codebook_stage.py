@@ -87,5 +87,5 @@ class CodebookStage(Stage):
 
 
 def vqgan_checkpoint(network: VQGAN) -> Checkpoint:
-    architecture = replace(network.architecture, layers=0, fusion=(), memory=False, refiner=0)
+    architecture = replace(network.architecture, layers=0, fusion=(), memory=False)
     return Checkpoint(tensors=network.state_dict(), architecture=architecture)

@@ -7,11 +7,10 @@ from ..damage.presets import KINDS
 from ..errors import SettingsError
 from ..evidential import ReadOut
 from ..evidential.losses import Fit
-from ..models import FACE_SIZE, Architecture, InferenceDefaults
-from ..models.refiner import REFINER_STRIDE
+from ..models import Architecture, InferenceDefaults
 from ..options import check_options, option
 
-Part = Literal["encoder", "transformer", "head", "evidence", "fusion", "generator", "refiner"]
+Part = Literal["encoder", "transformer", "head", "evidence", "fusion", "generator"]
 
 
 def _require(condition: object, message: str) -> None:
@@ -52,8 +51,6 @@ class PictureLoss:
     lpips: float = option(0.0, "Weight of LPIPS (VGG).", low=0)
     resnet: float = option(0.0, "ResNet-18 features: gradient size as a multiple of L1 + LPIPS's.", low=0)
     dino: float = option(0.0, "DINOv2 features, likewise.", low=0)
-    texture: float = option(0.0, "Within those two, weight of the features' local averages.", low=0)
-    feature_floor: float = option(1e-3, "Features of a smaller squared length count for less.", low=1e-6)
     adversarial: float = option(0.0, "The GAN, likewise.", low=0)
     adversarial_from: float = option(0.0, "Share of the budget after which the GAN starts.", low=0, high=1)
     discriminator: tuple[int, ...] = (64, 128, 256, 512, 512)
@@ -74,22 +71,6 @@ class Codebook:
 
     def __post_init__(self) -> None:
         check_options(self)
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Refining:
-    """For a run that learns the refiner alone."""
-
-    width: int = option(48, "Of a new refiner.", low=1, high=512)
-    crop: int = option(128, "Side of the crops that it learns on.", low=128, high=FACE_SIZE)
-    crops: int = option(2, "Crops of each face in a step.", low=1, high=64)
-
-    def __post_init__(self) -> None:
-        check_options(self)
-        _require(
-            self.crop % REFINER_STRIDE == 0,
-            f"crop is {self.crop}, but must be a multiple of {REFINER_STRIDE}.",
-        )
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -167,7 +148,6 @@ class Config:
     objective: Objective = field(default_factory=Objective)
     picture: PictureLoss = field(default_factory=PictureLoss)
     codebook: Codebook = field(default_factory=Codebook)
-    refiner: Refining = field(default_factory=Refining)
     optimiser: Optimisation = field(default_factory=Optimisation)
     discriminator_optimiser: Optimisation = field(default_factory=Optimisation)
     augment: Augmentation = field(default_factory=Augmentation)
@@ -183,8 +163,6 @@ class Config:
             smallest = min(sizes.codes - 1, sizes.code_dim, sizes.dim, sizes.layers)
             _require(smallest > 0, "architecture needs at least 2 codes, and sizes of at least 1.")
         self._check_stage()
-        if "refiner" in self.learn:
-            self._check_refining()
 
     def _check_stage(self) -> None:
         _require(self.stage != 1 or not self.learn, "learn is not for stage 1, which learns the whole VQGAN.")
@@ -201,16 +179,6 @@ class Config:
             self.best_by != "perceptual" or features,
             "best_by is perceptual, but this run has no picture.lpips, picture.resnet or picture.dino.",
         )
-
-    def _check_refining(self) -> None:
-        _require(
-            self.stage == 3 and set(self.learn) == {"refiner"},
-            "learn: refiner is for stage 3, and stands alone. With other parts, fusion includes it.",
-        )
-        _require(self.objective == Objective(), "learn: refiner trains no codes, so leave out objective.")
-        _require(len(self.phases) == 1, "learn: refiner takes one phase, as it decodes each sample once.")
-        _require(any(self.phases[0].fidelity), "learn: refiner needs a fidelity above 0.")
-        _require(not self.picture.dino, "picture.dino needs whole faces, and the refiner learns on crops.")
 
     def phase_at(self, progress: float) -> Phase:
         return next(phase for phase in reversed(self.phases) if phase.start <= progress)

@@ -52,17 +52,13 @@ def _face_mean(maps: Sequence[Tensor]) -> Tensor:
     return torch.stack([x.flatten(1).mean(1) for x in maps]).mean(0)
 
 
-def _distance(ones: Sequence[Tensor], others: Sequence[Tensor], settings: PictureLoss) -> Tensor:
+def _distance(ones: Sequence[Tensor], others: Sequence[Tensor]) -> Tensor:
     def direction(x: Tensor) -> Tensor:
-        return x.float() * (x.float().square().sum(1, keepdim=True) + settings.feature_floor).rsqrt()
+        return x.float() * (x.float().square().sum(1, keepdim=True) + 1e-3).rsqrt()
 
-    gaps = [direction(a) - direction(b) for a, b in zip(ones, others, strict=True)]
-    distance = _face_mean([gap.square().sum(1) for gap in gaps])
-    if not settings.texture:
-        return distance
-    # Averaged over a neighbourhood, features ask for the right texture, wherever each strand of it lies.
-    pooled = [F.avg_pool2d(gap, max(2, 8 >> level)) for level, gap in enumerate(gaps)]
-    return distance + settings.texture * _face_mean([gap.square().sum(1) for gap in pooled])
+    return _face_mean(
+        [(direction(a) - direction(b)).square().sum(1) for a, b in zip(ones, others, strict=True)]
+    )
 
 
 def _size(gradient: Tensor) -> Tensor:
@@ -90,10 +86,7 @@ class Critic:
 
     def perceptual(self, output: Tensor, clean: Tensor) -> Tensor | None:
         """The sum of the feature distances in use, for validation."""
-        terms = [
-            _distance(backbone(output), backbone(clean), self.settings)
-            for backbone in self.backbones.values()
-        ]
+        terms = [_distance(backbone(output), backbone(clean)) for backbone in self.backbones.values()]
         terms += [self.lpips(output, clean).flatten().float()] if self.lpips else []
         return torch.stack(terms).sum(0) if terms else None
 
@@ -109,7 +102,7 @@ class Critic:
             anchor = anchor + self.settings.lpips * terms["lpips"]
         fake, real = self._views(picture, shift), self._views(clean, shift)
         ratios = {name: getattr(self.settings, name) for name in self.backbones}
-        terms |= {name: _distance(fake[name], real[name], self.settings) for name in self.backbones}
+        terms |= {name: _distance(fake[name], real[name]) for name in self.backbones}
         if self.discriminator and progress >= self.settings.adversarial_from:
             scores = self.discriminator(fake)
             terms["adversarial"], ratios["adversarial"] = -_face_mean(scores), self.settings.adversarial

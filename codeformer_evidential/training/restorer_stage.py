@@ -26,8 +26,7 @@ _PREFIXES: dict[Part, tuple[str, ...]] = {
     "transformer": ("position_emb", "feat_emb.", "ft_layers."),
     "head": ("idx_pred_layer.",),
     "evidence": ("idx_pred_layer.1.parametrizations.weight.0.",),
-    "fusion": ("fuse_convs_dict.", "refiner."),
-    "refiner": ("refiner.",),
+    "fusion": ("fuse_convs_dict.",),
     "generator": ("generator.",),
 }
 _CODE_PARTS: tuple[Part, ...] = ("encoder", "transformer", "head")

@@ -22,6 +22,6 @@ optimiser: {kind: muon, rate: 5.0e-4, warm_up: 100, final_rate: 2.0e-5, decay_fr
 discriminator_optimiser: {rate: 3.0e-4, momentum: 0.5}
 augment: {jitter: 0.6, monochrome: 0.2}
 phases:
-  - damage: [heavy, heavy, heavy, mild, mild, light, old, old, print, small, snapshot]
+  - damage: [heavy, heavy, mild, mild, mild, light, old, old]
     fidelity: [0, 0.25, 0.5, 0.75, 1, 1, 1, 1]
     top_t: [1, 5, 10, 10]

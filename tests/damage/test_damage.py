@@ -55,29 +55,6 @@ def test_plain_shrinking_is_pillows_bicubic():
     assert np.abs(levels(apply_damage(FACE, [Damage(shrink=4, antialias=True)])) - expected).mean() < 0.4
 
 
-@pytest.mark.parametrize(("name", "theirs"), [("bilinear", "BILINEAR"), ("area", "BOX")])
-def test_the_other_filters_are_pillows_too(name, theirs):
-    small = Image.fromarray(PIXELS).resize((128, 128), Image.Resampling[theirs])
-    expected = np.asarray(small.resize((512, 512), Image.Resampling.BILINEAR))
-    ours = apply_damage(FACE, [Damage(shrink=4, antialias=True, filter=name)])
-    assert np.abs(levels(ours) - expected).mean() < 0.4
-
-
-@pytest.mark.parametrize("tilt", [-0.3, 0.2])
-def test_a_tilted_photo_is_aligned_back_onto_the_clean_face(tilt):
-    ramps = torch.stack([*torch.meshgrid([torch.linspace(-1, 1, 512)] * 2, indexing="ij"), FACE[0, 0]])[None]
-    tilted, upright = (
-        levels(apply_damage(ramps, [Damage(shrink=4, antialias=True, tilt=t)])) for t in (tilt, 0)
-    )
-    assert np.abs(tilted - levels(ramps))[8:-8, 8:-8, :2].max() < 1.01
-    lost = [np.abs(x - levels(ramps))[..., 2].mean() for x in (tilted, upright)]
-    assert lost[0] == pytest.approx(lost[1], rel=0.05) and np.abs(tilted - upright)[..., 2].mean() > 1
-
-
-def test_none_leaves_a_face_as_it_is():
-    torch.testing.assert_close(degrade(FACE, "none", seeded()), FACE)
-
-
 def test_noise_has_its_sigma_and_is_independent_by_channel_only_on_colour():
     for face, grain, correlation in [(FACE, False, 0), (FACE, True, 1), (tone(FACE, 1, seeded(1)), False, 1)]:
         face = face / 2

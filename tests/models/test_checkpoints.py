@@ -154,7 +154,7 @@ def test_a_tensor_that_does_not_fit_is_named(checkpoint, tmp_path, change, expec
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"format_version": 3}, "Upgrade"),
+        ({"format_version": 2}, "Upgrade"),
         ({"evidential": {"read_out": "tanh"}}, "tanh"),
         ({"defaults": {"top_t": 0}}, "top_t"),
     ],

@@ -1,4 +1,4 @@
-"""Files of each version must restore the same for ever. Their weights repeat, so that they pack small."""
+"""Files of format version 1 must restore the same for ever. Their weights repeat, so that they pack small."""
 
 import lzma
 from pathlib import Path
@@ -11,14 +11,10 @@ from codeformer_evidential.restore.loading import load_model
 from codeformer_evidential.restore.settings import ModelSettings
 
 RAMP = (np.indices((512, 512, 3)).sum(0) % 256).astype(np.uint8)
-PIXELS = {
-    "version-1": [[163.24, 217.76, 210.10], [0, 69.12, 0], [166.41, 110.83, 159.75]],
-    "version-2": [[222.48, 167.10, 255], [0, 86.39, 0], [165.92, 83.37, 139.85]],
-}
 
 
-@pytest.mark.parametrize("name", ["version-1.safetensors", "version-1.onnx", "version-2.safetensors"])
-def test_each_version_still_gives_the_same_face(tmp_path, name):
+@pytest.mark.parametrize("name", ["version-1.safetensors", "version-1.onnx"])
+def test_version_1_still_gives_the_same_face(tmp_path, name):
     if name.endswith(".onnx"):
         pytest.importorskip("onnxruntime")
     packed = Path(__file__).parent / "fixtures" / f"{name}.xz"
@@ -29,6 +25,6 @@ def test_each_version_still_gives_the_same_face(tmp_path, name):
     )
     assert model.vacuity_trained and model.calibration is None
     (decoded,) = model.runtime.run([RAMP], model.defaults)
-    expected = PIXELS[path.stem]
+    expected = [[163.24, 217.76, 210.10], [0, 69.12, 0], [166.41, 110.83, 159.75]]
     np.testing.assert_allclose(decoded.face[[10, 200, 400], [300, 100, 500]], expected, atol=0.1)
     assert decoded.signals[0].mean() == pytest.approx(0.5744, abs=1e-3)

@@ -10,13 +10,11 @@ def small():
     """The fewest layers that have every part. Its codes matter, and its vacuity varies about a half."""
     torch.manual_seed(0)
     sizes = Architecture(
-        patch=16, widths=(32, 32), codes=64, code_dim=8, dim=16, heads=2, layers=1, fusion=(32,), refiner=4
+        patch=16, widths=(32, 32), codes=64, code_dim=8, dim=16, heads=2, layers=1, fusion=(32,)
     )
     tensors = CodeFormer(sizes).state_dict()
     tensors["quantize.embedding.weight"].normal_()
     tensors["position_emb"].normal_()
-    tensors["refiner.detail.weight"].normal_(0, 0.03)
-    tensors["refiner.gate.weight"].normal_(0, 0.03)
     defaults = InferenceDefaults(fidelity_weight=0.7, top_t=3, adain=True)
     return Checkpoint(tensors=tensors, architecture=sizes, defaults=defaults)
 

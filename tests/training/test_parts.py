@@ -15,7 +15,7 @@ from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.augment import Samples
 from codeformer_evidential.training.config import Augmentation, Optimisation, PictureLoss
 from codeformer_evidential.training.config_file import read_config
-from codeformer_evidential.training.critic import Critic, _distance
+from codeformer_evidential.training.critic import Critic
 from codeformer_evidential.training.data import Faces
 from codeformer_evidential.training.loop import Run
 from codeformer_evidential.training.objective import tracking_loss
@@ -157,16 +157,3 @@ def test_the_gan_pulls_with_its_share_of_l1_and_only_once_it_has_started():
     assert (pulls[1] - l1).flatten(1).norm(dim=1).tolist() == pytest.approx(
         [0.25 * float(l1[0].norm())] * 2, rel=1e-3
     )
-
-
-def test_texture_weighs_what_survives_averaging_and_the_floor_mutes_faint_features():
-    stripes = torch.eye(2).repeat(1, 4)[None, :, None].expand(1, 2, 8, 8)
-    flat = torch.tensor([1.0, 0.0]).view(1, 2, 1, 1).expand_as(stripes)
-
-    def distance(one, other, **settings):
-        return float(_distance([one], [other], PictureLoss(**{"feature_floor": 1e-6} | settings)))
-
-    assert distance(stripes, stripes.roll(1, 3), texture=3) == pytest.approx(2, rel=1e-4)
-    assert distance(stripes, flat) == pytest.approx(1, rel=1e-4)
-    assert distance(stripes, flat, texture=3) == pytest.approx(1 + 3 * 0.5, rel=1e-4)
-    assert distance(stripes, flat, feature_floor=3) == pytest.approx(1 / 4)

@@ -51,23 +51,6 @@ def test_steps_that_would_learn_nothing(refused, configs, trained):
     refused("picture_every leaves steps", configs / "stage3.yaml", *settings, init=trained)
 
 
-@pytest.mark.parametrize(
-    ("setting", "message"),
-    [
-        ("learn=[refiner, generator]", "stands alone"),
-        ("stage=2", "is for stage 3"),
-        ("objective.tracking=true", "leave out objective"),
-        ("picture.dino=1", "needs whole faces"),
-        ("phases=[{}, {start: 0.5}]", "takes one phase"),
-        ("phases=[{fidelity: 0}]", "needs a fidelity above 0"),
-        ("phases=[{picture_every: 2}]", "picture_every leaves steps"),
-        ("refiner.crop=130", "refiner.crop is 130, but must be a multiple of 8"),
-    ],
-)
-def test_a_refiner_that_could_not_learn(refused, trained, setting, message):
-    refused(message, "refine", "best_by=psnr", setting, init=trained)
-
-
 def test_an_unknown_key_or_config(refused):
     refused("'optimiser.rat' is an unknown key. Did you mean optimiser.rate?", "tiny", "optimiser.rat=1")
     refused("tinny is neither a config file nor a folder", "tinny")

@@ -5,10 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..blocks import Residual
-from ..refiner import Steered
 
 _NO_ACTIVATION = ("none", (), "")
-_SILU = ("swish", (), "")
 _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 _STRIP_VALUES = 2**19
@@ -86,7 +84,7 @@ class FusedGroupNorm(nn.Module):
         super().__init__()
         self.groups, self.eps = layer.num_groups, layer.eps
         self.weight, self.bias = layer.weight.view(self.groups, -1), layer.bias.view(self.groups, -1)
-        self.activation = _SILU if silu else _NO_ACTIVATION
+        self.activation = ("swish", (), "") if silu else _NO_ACTIVATION
 
     def forward(self, x: Tensor) -> Tensor:
         faces = [self._normalise(face) for face in x.split(1)]
@@ -98,15 +96,12 @@ class FusedGroupNorm(nn.Module):
         mean, mean_square = rows.view(2, self.groups, -1).mean(2, keepdim=True, dtype=torch.float64)
         variance = (mean_square - mean * mean).clamp_(min=0)
         scale = (self.weight / (variance + self.eps).sqrt()).to(x.dtype)
-        return _scaled(x, scale, self.bias - mean * scale, self.activation)
-
-
-def _scaled(x: Tensor, scale: Tensor, shift: Tensor, activation: tuple[str, tuple[()], str]) -> Tensor:
-    """A 1×1 convolution with a group for each channel is a scale and a shift."""
-    geometry = [0, 0], [1, 1], [1, 1], x.shape[1]
-    return torch.ops.mkldnn._convolution_pointwise(
-        x, scale.view(-1, 1, 1, 1), shift.float().flatten(), *geometry, *activation
-    )
+        shift = (self.bias - mean * scale).float()
+        # A 1×1 convolution with a group for each channel is a scale and a shift.
+        geometry = [0, 0], [1, 1], [1, 1], x.shape[1]
+        return torch.ops.mkldnn._convolution_pointwise(
+            x, scale.view(-1, 1, 1, 1), shift.flatten(), *geometry, *self.activation
+        )
 
 
 def _row_means(x: Tensor) -> Tensor:
@@ -127,27 +122,3 @@ class FusedResidual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.branch(x).add_(self.skip(x))
-
-
-class FusedSteered(nn.Module):
-    """For one face."""
-
-    def __init__(self, layer: Steered) -> None:
-        super().__init__()
-        self.conv, self.steer = layer.conv, layer.steer
-        self.activation = _SILU if layer.silu else _NO_ACTIVATION
-
-    def forward(self, x: Tensor, context: Tensor) -> Tensor:
-        scale, shift = self.steer(context).chunk(2, 1)
-        return _scaled(self.conv(x), 1 + scale, shift, self.activation)
-
-
-class FaceByFace(nn.Module):
-    """A linear layer rounds one row otherwise than several, so the picture would depend on the batch."""
-
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.layer = layer
-
-    def forward(self, *batches: Tensor) -> Tensor:
-        return torch.cat([self.layer(*face) for face in zip(*(x.split(1) for x in batches), strict=True)])

@@ -8,7 +8,6 @@ from torch import nn
 
 from ..blocks import Residual, Upsample
 from ..network import CodeFormer
-from ..refiner import Refiner, Steered
 from . import onednn
 from .group_norm import ChannelsLastGroupNorm
 from .winograd import WinogradConvolution
@@ -26,8 +25,6 @@ def tune(network: CodeFormer, device: torch.device, precision: torch.dtype) -> C
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type == "cpu" and onednn.is_usable(precision):
         _replace(network, Residual, onednn.FusedResidual)
-        _replace(network, Steered, onednn.FusedSteered)
-        _replace(network, Refiner, onednn.FaceByFace)
         _replace(network, nn.GroupNorm, onednn.FusedGroupNorm)
         _replace(network, nn.Conv2d, _cpu_convolution)
         _replace(network, nn.ConvTranspose2d, onednn.PackedUpsample)
