@@ -66,11 +66,13 @@ def run(arguments: argparse.Namespace) -> int:
 
     experiment = read_settings(path, Experiment, arguments.set)
     results = Job(experiment, arguments.data, choose_device(arguments.device)).run(in_terminal)
-    print(as_text(results))
-    if arguments.json:
-        write_atomically(arguments.json, json.dumps(results, indent=1, allow_nan=False).encode())
-    if arguments.plot:
-        from ..classify.plots import as_png
+    try:
+        print(as_text(results))
+    finally:  # A closed pipe must not cost the results.
+        if arguments.json:
+            write_atomically(arguments.json, json.dumps(results, indent=1, allow_nan=False).encode())
+        if arguments.plot:
+            from ..classify.plots import as_png
 
-        write_atomically(arguments.plot, as_png(results))
+            write_atomically(arguments.plot, as_png(results))
     return 0

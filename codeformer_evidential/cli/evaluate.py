@@ -50,13 +50,15 @@ def run(arguments: argparse.Namespace) -> int:
     from ..restore.restorer import Restorer
 
     figures = evaluate(Restorer(**asdict(model)), arguments.clean, settings, options, in_terminal)
-    print(as_text(figures))
-    for failure in figures["failed"]:
-        say(f"failed: {failure['error']}")
-    if arguments.json:
-        write_atomically(arguments.json, json.dumps(figures, indent=1, allow_nan=False).encode())
-    if arguments.plot:
-        from ..evaluation.plots import as_png
+    try:
+        print(as_text(figures))
+        for failure in figures["failed"]:
+            say(f"failed: {failure['error']}")
+    finally:  # A closed pipe must not cost the results.
+        if arguments.json:
+            write_atomically(arguments.json, json.dumps(figures, indent=1, allow_nan=False).encode())
+        if arguments.plot:
+            from ..evaluation.plots import as_png
 
-        write_atomically(arguments.plot, as_png(figures))
+            write_atomically(arguments.plot, as_png(figures))
     return 1 if figures["failed"] else 0

@@ -1,6 +1,7 @@
 import json
 from dataclasses import fields
 from typing import get_args
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -145,6 +146,14 @@ def test_the_command_writes_figures_and_curves(bars, tmp_path, capsys):
     assert row["mean"]["auroc/noise/entropy"] > 0.5
     assert "| gred-exp, λ₁ 1 |" in capsys.readouterr().out
     assert Image.open(tmp_path / "out.png").width > 1000
+
+
+def test_a_closed_pipe_does_not_cost_the_figures(bars, tmp_path, monkeypatch):
+    monkeypatch.setattr("builtins.print", Mock(side_effect=BrokenPipeError))
+    words = ["classify", "mnist-gred", f"--data={bars}", f"--json={tmp_path}/out.json"]
+    with pytest.raises(BrokenPipeError):
+        main([*words, *(f"--set={each}" for each in SMALL)])
+    assert json.loads((tmp_path / "out.json").read_text())["accuracy"] > 0.9
 
 
 def test_corruptions_are_averaged_at_each_severity(job):

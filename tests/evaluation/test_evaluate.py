@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -57,6 +58,13 @@ def test_it_measures_the_pixels_that_restore_saves(evaluate, tiny_weights, capsy
     assert figures["psnr"] == pytest.approx(np.mean([peak_signal_noise_ratio(*pair) for pair in pairs]))
     assert figures["l1"] == pytest.approx(np.mean([np.abs(a - b.astype(int)) for a, b in pairs]))
     assert (figures["calibrated"], figures["risk"]["bound"], figures["format_version"]) == (False, None, 1)
+
+
+def test_a_closed_pipe_does_not_cost_the_figures(evaluate, folders, monkeypatch):
+    monkeypatch.setattr("builtins.print", Mock(side_effect=BrokenPipeError))
+    with pytest.raises(BrokenPipeError):
+        evaluate()
+    assert len(json.loads((folders / "out.json").read_text())["faces"]) == 2
 
 
 def test_seeded_damage_repeats_whatever_else_is_in_the_folder(evaluate, folders):
