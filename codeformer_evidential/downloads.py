@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
@@ -10,6 +9,7 @@ from urllib.request import urlopen
 
 from .errors import CheckpointError, OutputError, first_line
 from .files import atomic_path, sha256_of
+from .terminal import say
 
 CACHE_VARIABLE = "CODEFORMER_EVIDENTIAL_CACHE"
 
@@ -43,7 +43,7 @@ class Download:
         with atomic_path(self.path) as partial, partial.open("wb") as file:
             try:
                 with urlopen(self.url, timeout=30) as response:
-                    print(f"Downloading {self.url}", file=sys.stderr)
+                    say(f"Downloading {self.url}", stderr=True)
                     shutil.copyfileobj(response, file)
             except (OSError, HTTPException) as error:
                 raise CheckpointError(

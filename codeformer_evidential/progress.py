@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
+from .terminal import visible
+
 Item = TypeVar("Item")
 
 
@@ -18,4 +20,7 @@ def in_terminal(items: Sequence[Item], title: str) -> Iterable[Item]:
     """A bar on a terminal, and one line in a log."""
     from rich.progress import track
 
-    return track(items, title)
+    from .bars import LastingConsole
+
+    console = LastingConsole()
+    return track(items, visible(title, console.encoding), console=console)

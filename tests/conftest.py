@@ -1,3 +1,5 @@
+import os
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,23 @@ def data():
 def portrait():
     """A damaged public-domain photo with one face."""
     return ROOT / "examples" / "grace-hopper.jpg"
+
+
+@pytest.fixture(scope="session")
+def reader_gone():
+    """Inside it, output and errors go to pipes that nobody reads any more, as after `2>&1 | head`."""
+
+    def broken_pipe():
+        reading, writing = os.pipe()
+        os.close(reading)
+        return os.fdopen(writing, "w", buffering=1)
+
+    @contextmanager
+    def redirected():
+        with broken_pipe() as out, broken_pipe() as errors, redirect_stdout(out), redirect_stderr(errors):
+            yield
+
+    return redirected
 
 
 @pytest.fixture(scope="session")

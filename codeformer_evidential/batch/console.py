@@ -1,31 +1,18 @@
 """A folder job in the terminal: a line an input under a progress bar, then a summary."""
 
-import os
-import re
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
 
+from ..bars import LastingConsole
+from ..terminal import say
 from .layout import MANIFEST, REPORT
 from .summary import Outcome, Summary
 
 _MOST_LISTED = 20
-
-
-def say(text: str) -> None:
-    """File names may hold terminal escapes, line breaks and bytes that no encoding has."""
-    visible = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], text)
-    encoding = sys.stdout.encoding or "utf-8"
-    try:
-        print(visible.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    except BrokenPipeError:
-        # Whoever was reading, such as `head`, has left. The job goes on.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager
@@ -33,7 +20,7 @@ def showing_progress(
     with_bar: bool,
 ) -> Iterator[tuple[Callable[[Outcome, int, int], None], Callable[[str, int, int], None]]]:
     """Yields what to call after each input, and after each frame of a video."""
-    console = Console()
+    console = LastingConsole()
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     shown = with_bar and console.is_terminal
     with Progress(

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..errors import SettingsError
 from ..progress import in_terminal
+from ..terminal import say, say_lines
 from .flags import user_path
 from .train import add_training_flags
 
@@ -48,6 +49,6 @@ def run(arguments: argparse.Namespace) -> int:
     with join_processes(arguments.device) as processes:
         train_variants(config, sources, arguments.output, processes)
     if processes.leads:
-        print(write_table(config, init, arguments.output, pairs, processes.device, in_terminal))
-        print(f"Saved {arguments.output / 'table.md'} and table.json")
+        say_lines(write_table(config, init, arguments.output, pairs, processes.device, in_terminal))
+        say(f"Saved {arguments.output / 'table.md'} and table.json")
     return 0

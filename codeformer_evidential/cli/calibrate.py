@@ -4,11 +4,11 @@ import argparse
 from dataclasses import asdict
 from typing import Any
 
-from ..batch.console import say
 from ..errors import SettingsError
 from ..fitting.settings import CalibrationSettings
 from ..progress import in_terminal
 from ..restore.settings import ModelSettings, Settings
+from ..terminal import say
 from .flags import DECODING, add_flags, read_flags, user_path
 from .outputs import check_output
 

@@ -1,16 +1,15 @@
 """`classify`: the papers' classification experiments."""
 
 import argparse
-import json
-from importlib.util import find_spec
 from pathlib import Path
 
-from ..errors import MissingExtraError, SettingsError
-from ..files import shipped, write_atomically
+from ..errors import SettingsError
+from ..files import shipped
 from ..progress import in_terminal
 from ..restore.settings import ModelSettings
+from ..terminal import say_lines
+from .figures import add_figure_flags, check_figure_files, save_figures
 from .flags import add_flags, user_path
-from .outputs import check_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="A data set, or a folder of them. May be repeated.",
     )
-    parser.add_argument("--json", type=user_path, metavar="FILE", help="Write all figures to this file.")
-    parser.add_argument("--plot", type=user_path, metavar="FILE", help="Draw the curves into this PNG file.")
+    add_figure_flags(parser)
     parser.add_argument(
         "--set",
         action="append",
@@ -50,13 +48,7 @@ def _find_config(name: Path) -> Path:
 
 def run(arguments: argparse.Namespace) -> int:
     path = _find_config(arguments.config)
-    for output in filter(None, (arguments.json, arguments.plot)):
-        check_output(output, [path, *arguments.data])
-    if arguments.plot:
-        if arguments.plot.suffix.lower() != ".png" or arguments.plot == arguments.json:
-            raise SettingsError(f"--plot is {arguments.plot}, but must be a .png file of its own.")
-        if not find_spec("matplotlib"):
-            raise MissingExtraError("--plot", "classify")
+    check_figure_files(arguments, [path, *arguments.data], "classify")
 
     from ..classify.config import Experiment
     from ..classify.job import Job
@@ -67,12 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     experiment = read_settings(path, Experiment, arguments.set)
     results = Job(experiment, arguments.data, choose_device(arguments.device)).run(in_terminal)
     try:
-        print(as_text(results))
-    finally:  # A closed pipe must not cost the results.
-        if arguments.json:
-            write_atomically(arguments.json, json.dumps(results, indent=1, allow_nan=False).encode())
-        if arguments.plot:
-            from ..classify.plots import as_png
-
-            write_atomically(arguments.plot, as_png(results))
+        say_lines(as_text(results))
+    finally:  # A log on a full disk must not cost the results.
+        save_figures(arguments, results, "..classify.plots")
     return 0

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from ..demo.settings import DemoSettings
 from ..errors import MissingExtraError
 from ..restore.settings import ModelSettings
+from ..terminal import say
 from .flags import add_flags, read_flags
 
 
@@ -39,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     for name in {"SIGTERM", "SIGHUP", "SIGBREAK"} & signal.Signals.__members__.keys():
         signal.signal(signal.Signals[name], signal.default_int_handler)
     with suppress(KeyboardInterrupt), serving(restorers, settings) as address:
-        print(f"Open {address} in your browser. Ctrl+C stops the demo and deletes the uploads.", flush=True)
+        say(f"Open {address} in your browser. Ctrl+C stops the demo and deletes the uploads.")
         while True:
             time.sleep(1)
     return 0

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from ..errors import MissingExtraError, SettingsError
 from ..restore.settings import ModelSettings
+from ..terminal import say
 from .flags import add_flags, user_path
 
 
@@ -38,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..models import load_checkpoint, resolve_weights
 
     checkpoint = load_checkpoint(resolve_weights(arguments.weights))
-    print("Exporting. This takes about a minute.", flush=True)
+    say("Exporting. This takes about a minute.")
     export_onnx(checkpoint, output, arguments.variant)
-    print(f"Saved {output} ({output.stat().st_size / 1e6:.0f} MB)")
+    say(f"Saved {output} ({output.stat().st_size / 1e6:.0f} MB)")
     return 0

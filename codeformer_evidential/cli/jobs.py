@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..batch import OutputSettings, Summary
 from ..restore.settings import ModelSettings, Settings
+from ..terminal import say
 from ..video.settings import VideoSettings
 from .flags import read_flags, user_path
 
@@ -39,7 +40,7 @@ def run_folder(
     folder_name: Callable[[Path, Settings], str],
 ) -> int:
     """`load` takes the fields of `ModelSettings`. `folder_name` names the default output under results/."""
-    from ..batch.console import say, showing_progress, summary_lines
+    from ..batch.console import showing_progress, summary_lines
     from ..batch.discovery import check_input
 
     saving, video = read_flags(arguments, OutputSettings), read_flags(arguments, VideoSettings)

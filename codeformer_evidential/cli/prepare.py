@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import InputError, MissingExtraError, RestorationError
 from ..options import check_options, option
 from ..restore.settings import ModelSettings
+from ..terminal import say
 from .flags import add_flags, read_flags, user_path
 
 
@@ -28,7 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..batch.console import say
     from ..faces import load_detector
     from ..folders import check_outside, list_pictures
     from ..training.preparation import prepare_photo

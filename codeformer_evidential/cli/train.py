@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from ..restore.settings import ModelSettings
+from ..terminal import say
 from .flags import add_flags, user_path
 
 
@@ -61,5 +62,5 @@ def run(arguments: argparse.Namespace) -> int:
     with join_processes(arguments.device) as processes:
         result = train(configs, sources, arguments.output, processes)
         if processes.leads:
-            print(f"Saved {result}")
+            say(f"Saved {result}")
     return 0

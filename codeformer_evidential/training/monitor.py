@@ -9,12 +9,13 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from ..bars import LastingConsole
 from ..errors import MissingExtraError
 from ..files import write_atomically
 from ..media import Picture, write_picture
+from ..terminal import visible
 
 LOG_VERSION = 1
 _CURVE_EVERY = 10
@@ -22,15 +23,11 @@ _CURVE_EVERY = 10
 
 def _progress_bar() -> Progress:
     """On a terminal only. Print through its `console`, which takes no text for markup."""
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console = LastingConsole(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     return Progress(
         *columns, TimeRemainingColumn(), console=console, transient=True, disable=not console.is_terminal
     )
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 class Monitor(ExitStack):
@@ -52,7 +49,7 @@ class Monitor(ExitStack):
             self.board = self.enter_context(SummaryWriter(str(folder / "tensorboard"), purge_step=step + 1))
 
     def say(self, text: str) -> None:
-        self.bar.console.print(_printable(text))
+        self.bar.console.print(visible(text, self.bar.console.encoding))
 
     def stepped(self, step: int, progress: float, terms: Mapping[str, float]) -> None:
         self.bar.update(self.task, description=f"step {step}", completed=progress)

@@ -1,7 +1,7 @@
 import json
+from contextlib import redirect_stdout
 from dataclasses import fields
 from typing import get_args
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -148,12 +148,18 @@ def test_the_command_writes_figures_and_curves(bars, tmp_path, capsys):
     assert Image.open(tmp_path / "out.png").width > 1000
 
 
-def test_a_closed_pipe_does_not_cost_the_figures(bars, tmp_path, monkeypatch):
-    monkeypatch.setattr("builtins.print", Mock(side_effect=BrokenPipeError))
+def test_a_closed_pipe_does_not_cost_the_figures(bars, tmp_path, reader_gone):
     words = ["classify", "mnist-gred", f"--data={bars}", f"--json={tmp_path}/out.json"]
-    with pytest.raises(BrokenPipeError):
-        main([*words, *(f"--set={each}" for each in SMALL)])
+    with reader_gone():
+        assert main([*words, *(f"--set={each}" for each in SMALL)]) == 0
     assert json.loads((tmp_path / "out.json").read_text())["accuracy"] > 0.9
+
+
+def test_the_table_reaches_a_log_that_has_no_greek_letters(bars, tmp_path):
+    words = ["classify", "mnist-gred", f"--data={bars}", *(f"--set={each}" for each in SMALL)]
+    with (tmp_path / "log").open("w", encoding="cp1252") as log, redirect_stdout(log):
+        assert main([*words, "--set=kl_weight=[0, 1]"]) == 0
+    assert rb"| gred-exp, \u03bb\u2081 1 |" in (tmp_path / "log").read_bytes()
 
 
 def test_corruptions_are_averaged_at_each_severity(job):

@@ -1,5 +1,4 @@
 import json
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -60,11 +59,9 @@ def test_it_measures_the_pixels_that_restore_saves(evaluate, tiny_weights, capsy
     assert (figures["calibrated"], figures["risk"]["bound"], figures["format_version"]) == (False, None, 1)
 
 
-def test_a_closed_pipe_does_not_cost_the_figures(evaluate, folders, monkeypatch):
-    monkeypatch.setattr("builtins.print", Mock(side_effect=BrokenPipeError))
-    with pytest.raises(BrokenPipeError):
-        evaluate()
-    assert len(json.loads((folders / "out.json").read_text())["faces"]) == 2
+def test_a_closed_pipe_does_not_cost_the_figures(evaluate, reader_gone):
+    with reader_gone():
+        assert len(evaluate()["faces"]) == 2
 
 
 def test_seeded_damage_repeats_whatever_else_is_in_the_folder(evaluate, folders):
@@ -96,6 +93,9 @@ def test_a_broken_face_is_listed_and_the_rest_measured(evaluate, folders):
         ("clean/7.png", ["--plot", "clean/0.png"], "would be overwritten"),
         ("clean/7.png", ["--json", "clean/0.png"], "would be overwritten"),
         ("clean/7.png", ["--json", "clean/0.png/a.json"], "not a writable folder"),
+        ("clean/7.png", ["--json", "a.png", "--plot", "clean/../a.png"], "a .png file of its own"),
+        ("clean/7.png", ["--plot", "a.pdf"], "a .png file of its own"),
+        ("damaged/\x1b[2J\n.png", [], r"\x1b[2J\n.png has no clean face"),
         ("clean/7.png", ["--teacher", "bundled"], "another codebook"),
     ],
 )

@@ -87,6 +87,12 @@ def test_a_run_that_is_killed_in_every_stage_equals_an_unbroken_one(
     assert (tmp_path / MODEL).read_bytes() == (trained / MODEL).read_bytes()
 
 
+def test_a_closed_pipe_does_not_stop_a_run(train, trained, configs, tmp_path, reader_gone):
+    with reader_gone():
+        assert train(configs / "stage1.yaml", tmp_path) == 0
+    assert not changed_parts(trained / "stage1", tmp_path)
+
+
 def test_two_torchrun_processes_equal_one_that_takes_both_shares(trained, configs, faces, tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "codeformer_evidential"]
