@@ -13,8 +13,8 @@ from statistics import median
 
 import torch
 
-from codeformer_evidential.classify.config import Experiment
-from codeformer_evidential.classify.job import Job
+from codeformer_evidential.experiments.classify.config import Experiment
+from codeformer_evidential.experiments.classify.job import Job
 from codeformer_evidential.training.config_file import read_settings
 
 CONFIG = Path(__file__).parents[1] / "configs" / "classify" / "fashion-etp.yaml"

@@ -21,10 +21,10 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from codeformer_evidential import Restorer
 from codeformer_evidential.batch import read_manifest, restore_folder
+from codeformer_evidential.batch.report import write_report
+from codeformer_evidential.core.files import shipped
 from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings
-from codeformer_evidential.files import shipped
-from codeformer_evidential.report import write_report
 
 ROUNDS, MOST_OF_FIRST, MOST_SECONDS = 5, 0.7, 2.0
 PORTRAIT = shipped("examples") / "grace-hopper.jpg"

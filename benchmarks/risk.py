@@ -11,7 +11,7 @@ from functools import partial
 from speed_parts.measuring import machine, seconds, verdict
 
 from codeformer_evidential import Restorer
-from codeformer_evidential.files import shipped
+from codeformer_evidential.core.files import shipped
 
 
 def main() -> int:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from codeformer_evidential.extras.upscaling import Upscaler
+from codeformer_evidential.core.devices import choose_device
 from codeformer_evidential.media import read_picture
-from codeformer_evidential.restore.devices import choose_device
+from codeformer_evidential.runtime.upscaling import Upscaler
 
 PHOTO = Path(__file__).parents[1] / "examples" / "grace-hopper.jpg"
 SIDE, TILE = 160, 80

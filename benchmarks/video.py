@@ -19,10 +19,10 @@ import torch
 
 from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.batch import restore_folder
+from codeformer_evidential.batch.settings import VideoSettings
+from codeformer_evidential.media.video.reading import read_clip
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, save_checkpoint
-from codeformer_evidential.video.frames import restore_frames
-from codeformer_evidential.video.reading import read_clip
-from codeformer_evidential.video.settings import VideoSettings
+from codeformer_evidential.restore.video import restore_frames
 
 TALKING_HEAD = Path(__file__).parents[2] / "shared" / "data" / "video" / "grid-bbaf2n.mpg"
 SPEECH = slice(38, 58)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import CodeFormerError
+from .core.errors import CodeFormerError
 from .restore.settings import Settings
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import torch
 from hypothesis import settings
 
 from codeformer_evidential import Restorer
-from codeformer_evidential.evaluation.pairs import list_faces, read_face
+from codeformer_evidential.data.pairs import list_faces, read_face
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, save_checkpoint
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)

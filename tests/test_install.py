@@ -26,7 +26,6 @@ sys.exit(main(["restore", "-i", str(shipped("examples")), "-o", "out"]))
 
 
 def test_the_wheel_restores_offline_outside_the_checkout(tmp_path, bundled):
-    assert bundled.detector  # Where YuNet is a download, it is now in the cache.
     site = tmp_path / "site"
     pip = [
         sys.executable,

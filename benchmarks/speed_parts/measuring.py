@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from codeformer_evidential.restore.devices import choose_device, has_native_bfloat16
+from codeformer_evidential.core.devices import choose_device, has_native_bfloat16
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 

@@ -13,12 +13,13 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from codeformer_evidential.files import shipped
+from codeformer_evidential.core.devices import choose_device, has_native_bfloat16
+from codeformer_evidential.core.files import shipped
+from codeformer_evidential.core.tensors import to_batch, to_pixels
 from codeformer_evidential.models import BUNDLED, FACE_SIZE, OFFICIAL, Architecture, CodeFormer
-from codeformer_evidential.restore.devices import choose_device, has_native_bfloat16
-from codeformer_evidential.restore.loading import load_model
-from codeformer_evidential.restore.runtime import TorchRuntime, to_batch, to_pixels
 from codeformer_evidential.restore.settings import ModelSettings
+from codeformer_evidential.runtime.loading import load_model
+from codeformer_evidential.runtime.pytorch import TorchRuntime
 
 from .measuring import Run, Stopwatch, alone, median_seconds, print_table, seconds, verdict
 

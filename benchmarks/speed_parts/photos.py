@@ -7,8 +7,8 @@ import numpy as np
 
 from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.batch import restore_folder
+from codeformer_evidential.core.files import shipped
 from codeformer_evidential.faces.paste import Canvas
-from codeformer_evidential.files import shipped
 
 from .measuring import Run, Stopwatch, alone, median_seconds, print_table, seconds, verdict
 from .networks import official_file

@@ -8,11 +8,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from codeformer_evidential import Restorer, Settings
+from codeformer_evidential.data.pairs import pair_up, read_face
 from codeformer_evidential.evaluation.metrics import psnr
-from codeformer_evidential.evaluation.pairs import pair_up, read_face
 from codeformer_evidential.evaluation.risk_quality import RiskTally
-from codeformer_evidential.export.writing import export_onnx
 from codeformer_evidential.models import load_checkpoint, resolve_weights
+from codeformer_evidential.runtime.export import export_onnx
 
 from .measuring import DATA, Run, print_table, verdict
 

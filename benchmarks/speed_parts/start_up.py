@@ -4,7 +4,7 @@ import subprocess
 import sys
 from functools import partial
 
-from codeformer_evidential.files import shipped
+from codeformer_evidential.core.files import shipped
 
 from .measuring import Run, median_seconds, print_table, seconds, verdict
 

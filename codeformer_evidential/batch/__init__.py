@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..video.settings import VideoSettings
 from .manifest import read_manifest
-from .settings import OutputSettings
+from .settings import OutputSettings, VideoSettings
 from .summary import Outcome, Summary
 
 if TYPE_CHECKING:

@@ -1,14 +1,13 @@
 """One video of a job. The `video` extra is imported only when a job meets one."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from os.path import lexists
 
-from ..errors import InputError, MissingExtraError
-from ..report import preview_files, write_previews
+from ..core.errors import InputError, require_extra
 from .context import Context
 from .manifest import Record
-from .tasks import Task
+from .report import preview_files, write_previews
+from .schedule import Task
 
 _FRAMES_UNDER_WAY = 8
 """With as many results, about the pixels that tracking, fusion and the encoder hold."""
@@ -18,9 +17,8 @@ def admit_video(context: Context, task: Task) -> int:
     """The pixels that it needs room for, or the refusal that its header and its result's name call for."""
     if not context.unshared.takes_video:
         raise InputError(f"{task.path.name} is a video, and only `restore` takes those.")
-    if not find_spec("av"):
-        raise MissingExtraError("Video", "video")
-    from ..video.reading import frame_pixels
+    require_extra("Video", "video", "av")
+    from ..media.video.reading import frame_pixels
 
     if task.path.exists() and not task.path.is_file():
         raise InputError(f"Cannot read {task.path.name}: it is not a regular file.")
@@ -38,8 +36,8 @@ def admit_video(context: Context, task: Task) -> int:
 
 def restore_video(context: Context, task: Task, announce: Callable[[list[str]], None]) -> Record:
     """As `restore_photo`. Each of the manifest's faces is a track."""
-    from ..video.film import restore_clip
-    from ..video.reading import read_clip
+    from ..media.video.reading import read_clip
+    from .video import restore_clip
 
     with context.stage("read"):
         clip = read_clip(task.path)

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
 
-from ..bars import LastingConsole
-from ..terminal import say
+from ..core.console import rich_console, say
 from .layout import MANIFEST, REPORT
 from .summary import Outcome, Summary
 
@@ -20,7 +19,7 @@ def showing_progress(
     with_bar: bool,
 ) -> Iterator[tuple[Callable[[Outcome, int, int], None], Callable[[str, int, int], None]]]:
     """Yields what to call after each input, and after each frame of a video."""
-    console = LastingConsole()
+    console = rich_console()
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     shown = with_bar and console.is_terminal
     with Progress(

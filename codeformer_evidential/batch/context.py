@@ -10,11 +10,10 @@ from pathlib import Path
 
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
-from ..video.settings import VideoSettings, is_video
+from ..runtime.wrappers import for_many_photos
 from .layout import Layout
 from .manifest import Record
-from .settings import OutputSettings
-from .sharing import for_many_photos
+from .settings import OutputSettings, VideoSettings, is_video
 from .workers import Budget, StageClock
 
 _PIXELS_UNDER_WAY = 150_000_000

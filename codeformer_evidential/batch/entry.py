@@ -5,15 +5,15 @@ import os
 from concurrent.futures import CancelledError
 from pathlib import Path
 
-from ..errors import CodeFormerError, InputError, OutputError, first_line
+from ..core.errors import CodeFormerError, InputError, OutputError, first_line
 from ..media import count_pixels
-from ..video.settings import is_video
 from .clip import admit_video, restore_video
 from .context import Context
 from .manifest import FORMAT_VERSION, INTERRUPTED, Journal, Record, files_of, writing
 from .photo import restore_photo
+from .schedule import Task, outcome_of
+from .settings import is_video
 from .summary import Outcome
-from .tasks import Task, outcome_of
 
 # The disk is fine, and refuses only this name.
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)

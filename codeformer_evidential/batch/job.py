@@ -8,21 +8,20 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..errors import CodeFormerError, OutputError
-from ..files import PARTIAL_SUFFIX
-from ..report import write_report
+from ..core.distributed import Processes
+from ..core.errors import CodeFormerError, OutputError
+from ..core.files import PARTIAL_SUFFIX
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
-from ..video.settings import VideoSettings
 from .context import Context
 from .discovery import find_inputs
 from .entry import foresee, handle
 from .layout import FOLDERS, LOCK, REPORT, holds_results
 from .manifest import Journal, consolidate, records, videos_in, writing
-from .settings import OutputSettings
+from .report import write_report
+from .schedule import Schedule, Task, schedule
+from .settings import OutputSettings, VideoSettings
 from .summary import Outcome, Summary
-from .tasks import Schedule, Task, schedule
-from .team import Team
 from .workers import as_finished
 
 Progress = Callable[[Outcome, int, int], None]
@@ -47,11 +46,13 @@ def restore_folder(
     context = Context(
         restorer, Path(output), settings or Settings(), saving or OutputSettings(), video or VideoSettings()
     )
-    return run_job(context, Path(source), Team(), progress, dry_run)
+    return run_job(context, Path(source), Processes(), progress, dry_run)
 
 
-def run_job(context: Context, source: Path, team: Team, progress: Progress | None, dry_run: bool) -> Summary:
-    """The team's leader plans and keeps the manifest; every process does its share of the inputs."""
+def run_job(
+    context: Context, source: Path, processes: Processes, progress: Progress | None, dry_run: bool
+) -> Summary:
+    """The first process plans and keeps the manifest; every process does its share of the inputs."""
     output = context.output
     with ExitStack() as ownership:
 
@@ -68,13 +69,17 @@ def run_job(context: Context, source: Path, team: Team, progress: Progress | Non
             if not (dry_run or (output / LOCK).exists()):
                 raise OutputError(f"{output} must be one folder that all the machines share.")
             step = (
-                partial(foresee, context) if dry_run else partial(handle, context, Journal(output, team.rank))
+                partial(foresee, context)
+                if dry_run
+                else partial(handle, context, Journal(output, processes.rank))
             )
-            outcomes = _work_through(step, planned.tasks[team.rank :: team.size], context, progress)
+            outcomes = _work_through(
+                step, planned.tasks[processes.rank :: processes.count], context, progress
+            )
             return outcomes, dict(context.clock.seconds)
 
-        planned = team.leader(prepare)
-        shares = team.each(work)
+        planned = processes.leader(prepare)
+        shares = processes.each(work)
     return Summary(
         outcomes=tuple(
             sorted((one for outcomes, _ in shares for one in outcomes), key=lambda one: one.input)

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, OutputError
-from ..files import atomic_path
+from ..core.errors import InputError, OutputError, check_version
+from ..core.files import atomic_path
 from .layout import FOLDERS, MANIFEST
 
 FORMAT_VERSION = 1
@@ -142,10 +142,7 @@ class _Fault(ValueError):
 
 def _checked(record: Record, place: str) -> Record:
     _require(record, {"format_version": int})
-    if (version := record["format_version"]) > FORMAT_VERSION:
-        raise InputError(
-            f"{place} has format {version}, from a later release. Upgrade codeformer-evidential."
-        )
+    check_version(record["format_version"], FORMAT_VERSION, place, InputError)
     _require(record, _FIELDS)
     for face in record["faces"]:
         _require(face, _FACE_FIELDS)

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files import write_atomically
+from ..core.files import write_atomically
 from ..media import Picture, read_picture, write_picture
-from ..report import preview_files, write_previews
 from ..restore.heatmaps import face_heatmap, photo_heatmap
 from ..restore.results import Face, Result
 from .context import Context
 from .layout import RESTORED, UNCERTAINTY, Layout
 from .manifest import Record
-from .tasks import Task
+from .report import preview_files, write_previews
+from .schedule import Task
 
 MAPS_FORMAT_VERSION = 1
 

@@ -1,12 +1,13 @@
-"""How results are saved."""
+"""How results are saved, and what is particular to video. Imports no torch, to keep `--help` quick."""
 
 import os
 import re
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Literal
 
-from ..errors import SettingsError
-from ..options import check_options, option
+from ..core.errors import SettingsError
+from ..core.options import check_options, option
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -26,3 +27,28 @@ class OutputSettings:
             raise SettingsError(
                 f'suffix is {self.suffix!r}, but must have at most 100 bytes and none of /\\:*?"<>|.'
             )
+
+
+_VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".dv", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
+    | {".webm", ".wmv"}
+)
+
+
+def is_video(name: str | PurePath) -> bool:
+    return PurePath(name).suffix.lower() in _VIDEO_SUFFIXES
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class VideoSettings:
+    fuse_frames: int = option(
+        2, "Fuse each face's evidence with this many frames before and after; 0 turns it off.", low=0, high=8
+    )
+    heatmap_video: bool = option(False, "Also write the heatmap as a video.")
+    save_video_fps: float | None = option(
+        None, "Repeat or drop frames to reach this rate. Default: keep every timestamp.", low=1, high=240
+    )
+    video_crf: int = option(17, "H.264 rate factor: lower is better and larger.", low=1, high=51)
+
+    def __post_init__(self) -> None:
+        check_options(self)

@@ -5,14 +5,16 @@ only inside `run`, so that `--help` answers at once.
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from .. import __version__
-from ..errors import CodeFormerError
-from ..terminal import say
+from ..core.console import say
+from ..core.errors import CodeFormerError
 from .flags import with_hyphens
 
 COMMANDS = {
@@ -49,6 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.configure(command)
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
+    prefer_huge_pages()
     try:
         return arguments.run(arguments)
     except CodeFormerError as error:
@@ -57,3 +60,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("Interrupted.", stderr=True)
         return 130
+
+
+def prefer_huge_pages() -> None:
+    """Spares the official size a page fault for every 4 kB of its maps.
+
+    Torch reads the variable once, when it first allocates, and warns on kernels without huge pages.
+    """
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

@@ -3,9 +3,8 @@
 import argparse
 from typing import Any
 
-from ..errors import SettingsError
-from ..progress import in_terminal
-from ..terminal import say, say_lines
+from ..core.console import in_terminal, say, say_lines
+from ..core.errors import SettingsError
 from .flags import user_path
 from .train import add_training_flags
 
@@ -31,13 +30,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from ..ablation.job import train_variants, write_table
-    from ..ablation.scoring import Pairs
-    from ..folders import check_outside
+    from ..core.distributed import join_processes
+    from ..core.folders import check_outside
+    from ..experiments.ablation import Pairs, train_variants, write_table
     from ..models import resolve_weights
     from ..training.assembly import Sources
     from ..training.config_file import find_configs, read_config
-    from ..training.processes import join_processes
 
     path, *others = find_configs(arguments.config)
     if others:

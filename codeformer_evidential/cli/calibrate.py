@@ -4,11 +4,10 @@ import argparse
 from dataclasses import asdict
 from typing import Any
 
-from ..errors import SettingsError
-from ..fitting.settings import CalibrationSettings
-from ..progress import in_terminal
+from ..core.console import in_terminal, say
+from ..core.errors import SettingsError
 from ..restore.settings import ModelSettings, Settings
-from ..terminal import say
+from ..training.calibration.settings import CalibrationSettings
 from .flags import DECODING, add_flags, read_flags, user_path
 from .outputs import check_output
 
@@ -33,10 +32,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output.suffix.lower() != ".safetensors":
         raise SettingsError(f"-o is {arguments.output}, but must end in .safetensors.")
 
-    from ..fitting.job import calibrate
-    from ..fitting.split import split_faces
     from ..models import resolve_weights, save_checkpoint
     from ..restore.restorer import Restorer
+    from ..training.calibration.job import calibrate
+    from ..training.calibration.split import split_faces
 
     check_output(arguments.output, [resolve_weights(model.weights), resolve_weights("bundled")])
     faces = split_faces(arguments.clean, arguments.fit, options.level, options.seed, in_terminal)

@@ -3,13 +3,12 @@
 import argparse
 from pathlib import Path
 
-from ..errors import SettingsError
-from ..files import shipped
-from ..progress import in_terminal
+from ..core.console import in_terminal, say_lines
+from ..core.errors import SettingsError
+from ..core.files import shipped
 from ..restore.settings import ModelSettings
-from ..terminal import say_lines
-from .figures import add_figure_flags, check_figure_files, save_figures
 from .flags import add_flags, user_path
+from .outputs import add_figure_flags, check_figure_files, save_figures
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,10 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     path = _find_config(arguments.config)
     check_figure_files(arguments, [path, *arguments.data], "classify")
 
-    from ..classify.config import Experiment
-    from ..classify.job import Job
-    from ..classify.table import as_text
-    from ..restore.devices import choose_device
+    from ..core.devices import choose_device
+    from ..experiments.classify.config import Experiment
+    from ..experiments.classify.job import Job
+    from ..experiments.classify.table import as_text
     from ..training.config_file import read_settings
 
     experiment = read_settings(path, Experiment, arguments.set)
@@ -61,5 +60,5 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         say_lines(as_text(results))
     finally:  # A log on a full disk must not cost the results.
-        save_figures(arguments, results, "..classify.plots")
+        save_figures(arguments, results, "..experiments.classify.plots")
     return 0

@@ -5,12 +5,11 @@ import signal
 import time
 from contextlib import suppress
 from dataclasses import asdict, replace
-from importlib.util import find_spec
 
+from ..core.console import say
+from ..core.errors import require_extra
 from ..demo.settings import DemoSettings
-from ..errors import MissingExtraError
 from ..restore.settings import ModelSettings
-from ..terminal import say
 from .flags import add_flags, read_flags
 
 
@@ -28,8 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     settings, model = read_flags(arguments, DemoSettings), read_flags(arguments, ModelSettings)
-    if not find_spec("gradio"):
-        raise MissingExtraError("The demo", "demo")
+    require_extra("The demo", "demo", "gradio")
 
     from ..demo.server import serving
     from ..restore.restorer import Restorer

@@ -3,12 +3,11 @@
 import argparse
 from dataclasses import asdict
 
+from ..core.console import in_terminal, say, say_lines
 from ..evaluation.settings import EvaluationSettings
-from ..progress import in_terminal
 from ..restore.settings import ModelSettings, Settings
-from ..terminal import say, say_lines
-from .figures import add_figure_flags, check_figure_files, save_figures
 from .flags import DECODING, add_flags, read_flags, user_path
+from .outputs import add_figure_flags, check_figure_files, save_figures
 
 _FINISHING = "strength", "keep_colour", "keep_sharp", "monochrome", "max_risk", "cautious", "has_aligned"
 
@@ -34,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     check_figure_files(arguments, [arguments.clean, *map(user_path, filter(None, named))], "plots")
 
-    from ..evaluation.job import evaluate
+    from ..evaluation.evaluator import evaluate
     from ..evaluation.tables import as_text
     from ..restore.restorer import Restorer
 

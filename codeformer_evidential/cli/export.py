@@ -1,11 +1,10 @@
 """`export`: a checkpoint as an ONNX file."""
 
 import argparse
-from importlib.util import find_spec
 
-from ..errors import MissingExtraError, SettingsError
+from ..core.console import say
+from ..core.errors import SettingsError, require_extra
 from ..restore.settings import ModelSettings
-from ..terminal import say
 from .flags import add_flags, user_path
 
 
@@ -32,11 +31,10 @@ def run(arguments: argparse.Namespace) -> int:
     output = arguments.output
     if output.suffix.lower() != ".onnx" or output.is_dir():
         raise SettingsError(f"output (-o) is {output}, but must be a file that ends in .onnx.")
-    if not find_spec("onnxscript"):
-        raise MissingExtraError("Export", "onnx")
+    require_extra("Export", "onnx", "onnxscript")
 
-    from ..export.writing import export_onnx
     from ..models import load_checkpoint, resolve_weights
+    from ..runtime.export import export_onnx
 
     checkpoint = load_checkpoint(resolve_weights(arguments.weights))
     say("Exporting. This takes about a minute.")

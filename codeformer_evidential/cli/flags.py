@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..options import Option, options_of
+from ..core.options import Option, options_of
 
 Settings = TypeVar("Settings")
 

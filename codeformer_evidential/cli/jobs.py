@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..batch import OutputSettings, Summary
+from ..batch.settings import VideoSettings
+from ..core.console import say
 from ..restore.settings import ModelSettings, Settings
-from ..terminal import say
-from ..video.settings import VideoSettings
 from .flags import read_flags, user_path
 
 if TYPE_CHECKING:
@@ -50,17 +50,17 @@ def run_folder(
     # Only now, so that a wrong call does not wait for torch.
     from ..batch.context import Context
     from ..batch.job import run_job
-    from ..batch.team import launched_team
+    from ..core.distributed import join_processes
 
-    with launched_team() as team:
-        restorer = load(**asdict(replace(model, device=team.device(model.device))))
+    with join_processes(model.device, gradients=False) as processes:
+        restorer = load(**asdict(replace(model, device=processes.device_name)))
         output = arguments.output_path or Path("results", folder_name(source, restorer.resolve(settings)))
         context = Context(restorer, output, settings, saving, video)
         say(f"Using {restorer.description}.")
-        with showing_progress(with_bar=team.size == 1) as (progress, context.on_frame):
-            summary = run_job(context, source, team, progress, arguments.dry_run)
+        with showing_progress(with_bar=processes.count == 1) as (progress, context.on_frame):
+            summary = run_job(context, source, processes, progress, arguments.dry_run)
     # torchrun ends every process as soon as one fails, so only the last to finish may.
-    if not team.leads:
+    if not processes.leads:
         return 0
     for line in summary_lines(summary, output, arguments.dry_run):
         say(line)

@@ -4,10 +4,10 @@ import argparse
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import InputError, MissingExtraError, RestorationError
-from ..options import check_options, option
+from ..core.console import say
+from ..core.errors import InputError, MissingExtraError, RestorationError
+from ..core.options import check_options, option
 from ..restore.settings import ModelSettings
-from ..terminal import say
 from .flags import add_flags, read_flags, user_path
 
 
@@ -29,8 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ..core.folders import check_outside
+    from ..data.pairs import list_pictures
     from ..faces import load_detector
-    from ..folders import check_outside, list_pictures
     from ..training.preparation import prepare_photo
 
     choice, photos, output = read_flags(arguments, _Choice), arguments.input_path, arguments.output

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..batch import OutputSettings
+from ..batch.settings import VideoSettings, is_video
 from ..restore.settings import ModelSettings, Settings
-from ..video.settings import VideoSettings, is_video
 from .flags import add_flags, read_flags
 from .jobs import add_paths, run_folder
 

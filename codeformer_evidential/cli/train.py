@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
+from ..core.console import say
 from ..restore.settings import ModelSettings
-from ..terminal import say
 from .flags import add_flags, user_path
 
 
@@ -45,11 +45,11 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ..core.distributed import join_processes
     from ..models import resolve_weights
     from ..training.assembly import Sources
     from ..training.config_file import find_configs, read_config
-    from ..training.pipeline import train
-    from ..training.processes import join_processes
+    from ..training.stages import train
 
     configs = [read_config(path, arguments.set) for path in find_configs(arguments.config)]
     sources = Sources(

@@ -12,11 +12,11 @@ from ..batch import read_manifest, restore_folder
 from ..batch.layout import LOCK
 from ..batch.manifest import INTERRUPTED, Record
 from ..batch.naming import folded
-from ..errors import InputError
+from ..batch.report.wording import doubt
+from ..core.errors import InputError
 from ..media import PICTURE_SUFFIXES
-from ..report.wording import doubt
 from .scratch import Upload
-from .studio import Choices, Studio
+from .workspace import Choices, Studio
 
 FACES_SHOWN = 6
 

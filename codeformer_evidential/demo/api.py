@@ -7,7 +7,7 @@ import gradio as gr
 from ..media import Picture
 from ..restore.heatmaps import photo_heatmap
 from .events import RESTORING, telling_the_visitor
-from .studio import Studio
+from .workspace import Studio
 
 
 def add_api(studio: Studio) -> None:

@@ -9,9 +9,9 @@ import gradio as gr
 from gradio.components import Component
 
 from ..cli.flags import as_flags
-from ..options import options_of
+from ..core.options import options_of
 from ..restore.settings import Settings
-from .studio import Choices, Studio
+from .workspace import Choices, Studio
 
 Values = Mapping[Component, Any]
 """What a listener with a set of inputs is given."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import gradio as gr
 
-from ..errors import CodeFormerError
+from ..core.errors import CodeFormerError
 
 # Without preprocessing, Gradio leaves the upload alone and `Settings` judges the values.
 RESTORING: dict[str, Any] = {"preprocess": False, "concurrency_id": "photo", "concurrency_limit": 2}

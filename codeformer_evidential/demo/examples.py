@@ -2,9 +2,9 @@
 
 import gradio as gr
 
-from ..files import shipped
+from ..batch.report.previews import jpeg, reduced
+from ..core.files import shipped
 from ..media import read_picture
-from ..report.previews import jpeg, reduced
 from .events import AT_ONCE, telling_the_visitor
 from .scratch import Scratch
 from .views import image

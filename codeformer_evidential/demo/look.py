@@ -4,7 +4,7 @@ from pathlib import Path
 
 import gradio as gr
 
-from ..report.page import asset
+from ..batch.report.page import asset
 
 CSS = asset("common.css") + Path(__file__).with_name("demo.css").read_text(encoding="utf-8")
 HEAD = f"<script>{Path(__file__).with_name('demo.js').read_text(encoding='utf-8')}</script>"

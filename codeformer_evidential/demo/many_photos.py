@@ -8,12 +8,12 @@ from typing import Any
 
 import gradio as gr
 
-from ..errors import CodeFormerError
+from ..core.errors import CodeFormerError
 from . import views
 from .album import Album, StoppedError, restore_album
 from .controls import Controls, Values
 from .events import AT_ONCE, PRIVATE
-from .studio import Studio
+from .workspace import Studio
 
 
 @dataclass(slots=True)

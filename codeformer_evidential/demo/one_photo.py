@@ -6,11 +6,11 @@ from typing import Any
 import cv2
 import gradio as gr
 
-from ..errors import CodeFormerError
-from ..faces.geometry import resize
+from ..batch.report.previews import jpeg, reduced, rgb_profile
+from ..batch.report.wording import legend
+from ..core.errors import CodeFormerError
 from ..media import Picture
-from ..report.previews import jpeg, reduced, rgb_profile
-from ..report.wording import legend
+from ..media.picture import resize
 from ..restore.editing import OpenPhoto
 from ..restore.heatmaps import OPACITY, photo_heatmap
 from ..restore.results import Layer, Result
@@ -20,7 +20,7 @@ from .controls import Controls, Values
 from .events import AT_ONCE, PRIVATE, RESTORING, telling_the_visitor
 from .examples import add_examples
 from .scratch import Upload
-from .studio import Studio
+from .workspace import Studio
 
 SHOWN_SIDE = 1600
 ALTERNATIVES = 4

@@ -5,13 +5,13 @@ from typing import Any
 
 import gradio as gr
 
-from ..errors import SettingsError
+from ..core.errors import SettingsError
 from .api import add_api
 from .controls import Controls, Values, command
 from .events import AT_ONCE
 from .many_photos import ManyPhotos
 from .one_photo import OnePhoto
-from .studio import Studio
+from .workspace import Studio
 
 _TITLE = "Evidential CodeFormer"
 

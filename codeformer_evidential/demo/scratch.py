@@ -16,8 +16,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from ..errors import InputError, OutputError
-from ..files import write_atomically
+from ..core.errors import InputError, OutputError
+from ..core.files import write_atomically
 
 _PREFIX, _LOCK, _SERVED = "codeformer-demo-", "lock", "served"
 

@@ -11,13 +11,13 @@ from gradio_client.utils import is_file_obj, is_http_url_like, traverse
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from ..errors import SettingsError
+from ..core.errors import SettingsError
 from ..restore.restorer import Restorer
 from .look import CSS, HEAD, THEME
 from .page import build_page
 from .scratch import Scratch
 from .settings import DemoSettings
-from .studio import Studio
+from .workspace import Studio
 
 LOOPBACK = "127.0.0.1"
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..options import check_options, option
+from ..core.options import check_options, option
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

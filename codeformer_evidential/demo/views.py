@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..batch.report.previews import face_strip, jpeg
+from ..batch.report.wording import RISK_NOTE, UNCALIBRATED_NOTE, VERDICTS, explanation, kind_of
 from ..faces import Detection, crop_face, fit_alignment
-from ..faces.geometry import resize
-from ..report.previews import face_strip, jpeg
-from ..report.wording import RISK_NOTE, UNCALIBRATED_NOTE, VERDICTS, explanation, kind_of
+from ..media.picture import resize
 from ..restore.results import Face, Layer, Result
 from .album import Album
 

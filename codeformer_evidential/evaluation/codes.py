@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..core.tensors import to_batch
 from ..models import VQGAN, Prediction
 from ..restore.restorer import Restorer
-from ..restore.runtime import Memo, to_batch
 from ..restore.settings import Settings
+from ..runtime.pytorch import Memo
 from .metrics import means, pixel_metrics
 from .ranking import SHARES, binned, sparsification
 

@@ -6,15 +6,15 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ..data.pairs import list_faces
 from ..faces.alignment import CROP_SIZE
-from ..faces.geometry import resize
 from ..media import read_picture, to_uint8
+from ..media.picture import resize
 from ..restore.finishing import Restoration
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
 from ..risk import Calibration
 from ..risk.conformal import enlarged
-from .pairs import list_faces
 from .ranking import auroc
 
 _EYES = np.s_[208:272, 144:368]

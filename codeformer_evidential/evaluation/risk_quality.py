@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..faces.tone import luma
+from ..media.tone import luma
 from ..models import GRID_SIZE
 from ..restore.finishing import Restoration
 from ..risk.conformal import enlarged

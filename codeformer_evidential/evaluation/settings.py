@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from ..options import check_options, option
+from ..core.options import check_options, option
 
 DamageKind = Literal["heavy", "mild", "light", "old"]
 DAMAGE_KINDS = get_args(DamageKind)

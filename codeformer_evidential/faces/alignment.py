@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ..errors import RestorationError
+from ..core.errors import RestorationError
 from ..media import to_uint8
 from .geometry import scale_of, warp
 

@@ -1,21 +1,20 @@
-"""YuNet, from its makers' package or from an ONNX file, and what else `detection_model` may name."""
+"""The detectors that `detection_model` may name: YuNet, and RetinaFace through facexlib."""
 
-import ctypes
 import threading
-from importlib.util import find_spec
+import warnings
 from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
 
-from ..downloads import Download
-from ..errors import CheckpointError, SettingsError
+from ..core.devices import choose_device
+from ..core.errors import CheckpointError, SettingsError
+from ..core.files import shipped
+from ..core.weights import file_of, require_facexlib, tensors_in
 from .detection import Detection, Detector
 
-YUNET = Download(
-    "https://huggingface.co/opencv/face_detection_yunet/resolve/main/face_detection_yunet_2023mar.onnx",
-    "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
-)
+YUNET = "face_detection_yunet_2023mar.onnx"
 _RETINAFACE = "retinaface_resnet50", "retinaface_mobile0.25"
 _NOT_INCLUDED = "YOLOv5l", "YOLOv5n", "dlib"
 
@@ -31,34 +30,7 @@ def _detection(box: np.ndarray, score: float, landmarks: np.ndarray) -> Detectio
     return Detection((x, y, x + width, y + height), float(score), landmarks.reshape(5, 2).astype(float))
 
 
-class CompiledYuNet:
-    """Calls the library inside `yuface` itself, because `yuface.detect` leaks 36 kB on every call."""
-
-    name = "yuface"
-    # The library keeps its state in globals.
-    _lock = threading.Lock()
-
-    def __init__(self) -> None:
-        import yuface
-
-        library = ctypes.CDLL(str(Path(yuface.__file__).with_name("libfacedetection.so.v0.0.3")))
-        self._detect = library["_Z14facedetect_cnnPhS_iii"]
-
-    def __call__(self, rgb: np.ndarray, min_score: float) -> list[Detection]:
-        # The answer: a 32-bit count, then 16 shorts a face: score in percent, box, landmarks.
-        bgr, answer = _padded_bgr(rgb), np.zeros(0x10000, np.int16)
-        with self._lock:
-            self._detect(answer.ctypes, bgr.ctypes, bgr.shape[1], bgr.shape[0], bgr.strides[0])
-        rows = answer[2 : 2 + 16 * int(answer[0])].reshape(-1, 16)
-        # It cuts positions to whole pixels, which loses half a pixel on average.
-        return [
-            _detection(row[1:5] + 0.5, row[0] / 100, row[5:15] + 0.5)
-            for row in rows
-            if row[0] > 100 * min_score - 0.5
-        ]
-
-
-class OnnxYuNet:
+class YuNet:
     def __init__(self, path: Path) -> None:
         self.name = path.name
         self._lock = threading.Lock()
@@ -81,28 +53,48 @@ class OnnxYuNet:
 
 
 def load_detector(name: str = "auto", device: str = "auto") -> Detector:
-    """`auto` is `yuface` where that package exists for the platform, and `yunet` elsewhere.
-
-    YuNet runs on the CPU, and RetinaFace on `device`.
-    """
+    """`auto`, `yunet` and `yuface` all name the bundled YuNet. It runs on the CPU, RetinaFace on `device`."""
     if name in _NOT_INCLUDED:
         raise SettingsError(
             f"The {name} detector is not included. Leave out --detection-model to use YuNet, or install "
             "the 'facexlib' extra and use retinaface_resnet50."
         )
     if name in _RETINAFACE or (name.lower().endswith(".pth") and Path(name).expanduser().is_file()):
-        from ..extras.retinaface import RetinaFace
-
         return RetinaFace(name, device)
-    if name in ("auto", "yuface") and find_spec("yuface"):
-        return CompiledYuNet()
-    if name == "yuface":
-        raise SettingsError("The yuface package is not installed here. Use --detection-model yunet.")
-    if name in ("auto", "yunet"):
-        return OnnxYuNet(YUNET.fetch())
+    if name in ("auto", "yunet", "yuface"):
+        return YuNet(shipped("weights") / YUNET)
     if Path(name).expanduser().is_file():
-        return OnnxYuNet(Path(name).expanduser())
+        return YuNet(Path(name).expanduser())
     raise SettingsError(
-        f"detection_model is {name!r}, but must be auto, yuface, yunet, {', '.join(_RETINAFACE)}, "
+        f"detection_model is {name!r}, but must be auto, yunet, {', '.join(_RETINAFACE)}, "
         "a YuNet .onnx file or a RetinaFace .pth file."
     )
+
+
+class RetinaFace:
+    def __init__(self, choice: str, device: str) -> None:
+        require_facexlib("RetinaFace")
+        from facexlib.detection.retinaface import RetinaFace as Network
+
+        chosen = choose_device(device)
+        with (
+            tensors_in(path := file_of(choice), "a RetinaFace detector") as tensors,
+            warnings.catch_warnings(),
+        ):
+            # facexlib passes torchvision an argument that is deprecated.
+            warnings.simplefilter("ignore", UserWarning)
+            self._network = Network(
+                "resnet50" if "body.conv1.weight" in tensors else "mobile0.25", device=chosen
+            )
+            self._network.load_state_dict(tensors)
+        # facexlib keeps each picture's size on the network.
+        self.name, self._lock = path.name, threading.Lock()
+
+    @torch.inference_mode()
+    def __call__(self, rgb: np.ndarray, min_score: float) -> list[Detection]:
+        with self._lock:
+            rows = self._network.detect_faces(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), min_score)
+        return [
+            Detection(tuple(row[:4].tolist()), float(row[4]), row[5:].reshape(5, 2).astype(float))
+            for row in rows
+        ]

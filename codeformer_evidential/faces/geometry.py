@@ -5,6 +5,8 @@ import math
 import cv2
 import numpy as np
 
+from ..media.picture import resize
+
 
 def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:, :2].T + matrix[:, 2]
@@ -54,11 +56,6 @@ def enclosing(points: np.ndarray, size: tuple[int, int], margin: float = 0) -> t
     left, top = np.clip(np.floor(points.min(0) - margin), 0, size).astype(int).tolist()
     right, bottom = np.clip(np.ceil(points.max(0) + margin) + 1, 0, size).astype(int).tolist()
     return left, top, right, bottom
-
-
-def resize(pixels: np.ndarray, size: tuple[int, int], enlarging: int = cv2.INTER_LINEAR) -> np.ndarray:
-    """To (width, height), averaging areas when that shrinks it."""
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < pixels.shape[1] else enlarging)
 
 
 def reduce(pixels: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from ..media.tone import luma
 from .geometry import smoothstep
-from .tone import luma
 
 _FEATURES = np.s_[176:432, 144:368]
 _CELLS = 14, 16

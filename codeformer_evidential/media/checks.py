@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 Admit = Callable[[int, int], None]
 """Called with the width and height from the header, before any pixel is decoded."""

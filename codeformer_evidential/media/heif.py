@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 from PIL.AvifImagePlugin import AvifImageFile
 
-from ..errors import MissingExtraError
+from ..core.errors import require_extra
 from .checks import Admit, check_single
 from .colour import HDR_TRANSFERS, unmultiplied, wide_gamut_profile, widened
 from .exif import ORIENTATION, Exif
@@ -18,10 +18,9 @@ from .pillow import channels_of, check_image, metadata_of
 
 
 def read_heic(file: BinaryIO, admit: Admit) -> Picture:
-    try:
-        import pillow_heif
-    except ImportError as error:
-        raise MissingExtraError("Reading HEIC", "heic") from error
+    require_extra("Reading HEIC", "heic", "pillow_heif")
+    import pillow_heif
+
     heif = pillow_heif.open_heif(file, convert_hdr_to_8bit=False)
     admit(*heif.size)
     check_single(len(heif), "pictures")

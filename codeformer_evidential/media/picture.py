@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+import cv2
 import numpy as np
 
+from ..core.errors import InputError
 from .metadata import Metadata
 
 
@@ -63,3 +65,15 @@ _NEAREST_UINT8 = ((np.arange(2**16) + 128) // 257).astype(np.uint8)
 
 def to_uint8(pixels: np.ndarray) -> np.ndarray:
     return pixels if pixels.dtype == np.uint8 else _NEAREST_UINT8[pixels]
+
+
+def resize(pixels: np.ndarray, size: tuple[int, int], enlarging: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """To (width, height), averaging areas when that shrinks it."""
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if size[0] < pixels.shape[1] else enlarging)
+
+
+def aligned_crop(picture: Picture, side: int = 512) -> np.ndarray:
+    width, height = picture.size
+    if abs(width - height) > 0.02 * width:
+        raise InputError(f"It is {width}×{height}, but an aligned face is square. Leave out --has-aligned.")
+    return to_uint8(resize(picture.pixels, (side, side)))

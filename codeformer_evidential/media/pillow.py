@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 from PIL.JpegImagePlugin import JpegImageFile
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .captions import as_photoshop_resource, as_text, xmp_with
 from .checks import Admit, check_single
 from .colour import cmyk_to_rgb

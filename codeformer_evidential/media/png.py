@@ -10,7 +10,7 @@ from typing import BinaryIO
 import imagecodecs
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .captions import as_photoshop_resource, as_text, from_photoshop_resources
 from .checks import CUT_SHORT, Admit, check_single
 from .exif import Exif

@@ -18,7 +18,7 @@ from PIL.GifImagePlugin import GifImageFile
 from PIL.JpegImagePlugin import jpeg_factory
 from PIL.WebPImagePlugin import WebPImageFile
 
-from ..errors import InputError, MissingExtraError, first_line
+from ..core.errors import InputError, MissingExtraError, first_line
 from .checks import CUT_SHORT, Admit, check_size
 from .heif import read_avif, read_heic
 from .metadata import Metadata

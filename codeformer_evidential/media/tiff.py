@@ -10,7 +10,7 @@ import tifffile
 from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .captions import xmp_with
 from .checks import CUT_SHORT, Admit, check_single
 from .colour import cmyk_to_rgb, unmultiplied, widened

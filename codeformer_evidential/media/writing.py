@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from ..errors import SettingsError
-from ..files import atomic_path
+from ..core.errors import SettingsError
+from ..core.files import atomic_path
 from .picture import Picture
 from .pillow import write_jpeg, write_webp
 from .png import write_png

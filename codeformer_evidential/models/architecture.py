@@ -8,7 +8,7 @@ from typing import Self
 
 from torch import Tensor
 
-from ..errors import SettingsError
+from ..core.errors import SettingsError
 
 FACE_SIZE = 512
 GRID_SIZE = 16

@@ -11,10 +11,10 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from ..errors import CheckpointError, first_line
+from ..core.errors import CheckpointError, check_version, first_line
+from ..core.files import write_atomically
+from ..core.options import check_options, option
 from ..evidential import ACTIVATIONS, ReadOut
-from ..files import write_atomically
-from ..options import check_options, option
 from .architecture import Architecture
 from .network import CodeFormer
 from .vqgan import VQGAN
@@ -168,11 +168,7 @@ def assemble(tensors: dict[str, Tensor], metadata: dict[str, Any] | None, name: 
             defaults=OFFICIAL_DEFAULTS,
             name=name,
         )
-    if metadata["format_version"] > FORMAT_VERSION:
-        raise CheckpointError(
-            f"{name} has format version {metadata['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade codeformer-evidential."
-        )
+    check_version(metadata["format_version"], FORMAT_VERSION, name)
     read_out = metadata["evidential"]["read_out"]
     if read_out not in (*ACTIVATIONS, "softmax"):
         raise ValueError(f"unknown read-out {read_out!r}")

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from ..evidential import Opinion, ReadOut, blend_codes
 from ..evidential.memory import MemoryHead
 from .architecture import GRID_SIZE, Architecture
-from .fusion import Fusion
-from .fusion import adain as match_moments
-from .transformer import TransformerLayer
+from .layers import Fusion, TransformerLayer
+from .layers import adain as match_moments
 from .vqgan import VQGAN, to_grid, to_tokens
 
 

@@ -8,7 +8,7 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from .architecture import GRID_SIZE, Architecture
-from .blocks import Downsample, GroupNorm, Residual, SpatialAttention, Upsample, convolution
+from .layers import Downsample, GroupNorm, Residual, SpatialAttention, Upsample, convolution
 
 
 def to_tokens(grid: Tensor) -> Tensor:

@@ -6,12 +6,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ..errors import RestorationError
-from ..extras.shelf import Extras
+from ..core.errors import RestorationError
 from ..faces.alignment import CROP_SIZE
-from ..faces.geometry import resize
 from ..faces.paste import Canvas
 from ..media import Picture
+from ..media.picture import resize
+from .extras import Extras
 from .finishing import Restoration
 from .plan import Plan, PlannedFace
 

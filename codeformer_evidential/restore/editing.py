@@ -9,10 +9,10 @@ import numpy as np
 from ..faces import Detection
 from ..media import Picture
 from ..models import InferenceDefaults
+from ..runtime.pytorch import Decoded, Memo, Runtime
 from .plan import check_result_size, detect
 from .restorer import Restorer
 from .results import Result
-from .runtime import Decoded, Memo, Runtime
 from .settings import Settings
 
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from ..faces import tone
 from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import smoothstep
 from ..faces.sharpness import sharpness
+from ..media import tone
 from ..models import InferenceDefaults
 from ..risk.calibration import Assessment, Calibration, uncalibrated_assessment
 from ..risk.features import Draft
 from ..risk.grades import DOUBTFUL_RISK
-from .runtime import Decoded
+from ..runtime.pytorch import Decoded
 from .settings import Settings
 
 

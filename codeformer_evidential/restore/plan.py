@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 from ..faces import Detection, Detector, crop_face, find_faces, fit_alignment
 from ..faces.alignment import CROP_SIZE
-from ..faces.geometry import resize, zoom
+from ..faces.geometry import zoom
 from ..faces.search import face_in_box
 from ..media import Picture, read_picture, to_uint8
+from ..media.picture import aligned_crop
 from .settings import Settings, face_numbers, parse_boxes
 
 _LARGEST_RESULT = 4
@@ -78,13 +79,6 @@ def plan_aligned(picture: Picture, settings: Settings) -> Plan:
     whole = Detection.upright_in((0, 0, *picture.size))
     face = PlannedFace(0, whole, zoom(CROP_SIZE / picture.size[0]), aligned_crop(picture))
     return Plan(picture, settings, (face,), (whole,), protected_area(picture, settings))
-
-
-def aligned_crop(picture: Picture) -> np.ndarray:
-    width, height = picture.size
-    if abs(width - height) > 0.02 * width:
-        raise InputError(f"It is {width}×{height}, but an aligned face is square. Leave out --has-aligned.")
-    return to_uint8(resize(picture.pixels, (CROP_SIZE, CROP_SIZE)))
 
 
 def is_wanted(number: int, settings: Settings) -> bool:

@@ -9,22 +9,23 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from ..errors import SettingsError
-from ..extras.shelf import Shelf
+from ..core.errors import SettingsError
+from ..core.files import sha256_of
+from ..core.options import options_of
 from ..faces import Detection, Detector, load_detector
-from ..faces.tone import to_grey
-from ..files import sha256_of
 from ..media import Picture, as_picture, read_picture
+from ..media.picture import aligned_crop
+from ..media.tone import to_grey
 from ..models import InferenceDefaults
-from ..options import options_of
 from ..risk.features import Draft
 from ..risk.signals import SIGNALS
+from ..runtime.loading import load_model
+from ..runtime.pytorch import Decoded, Memo
 from .compose import compose_aligned, compose_photo
+from .extras import Shelf
 from .finishing import Restoration, draft_face, finish_face, treats_as_monochrome
-from .loading import load_model
-from .plan import Plan, PlannedFace, aligned_crop, check_result_size, detect, plan_aligned, plan_photo
+from .plan import Plan, PlannedFace, check_result_size, detect, plan_aligned, plan_photo
 from .results import Face, Result
-from .runtime import Decoded, Memo
 from .settings import ModelSettings, Settings
 
 Source = str | Path | Image.Image | np.ndarray | Picture

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from ..errors import SettingsError
-from ..options import check_options, option
+from ..core.errors import SettingsError
+from ..core.options import check_options, option
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels of the upright input."""
@@ -27,8 +27,8 @@ class ModelSettings:
     batch_size: int | None = option(None, "Faces per forward pass. Default: chosen by device.", low=1)
     detection_model: str = option(
         "auto",
-        "auto, yuface (built in), yunet, retinaface_resnet50 or retinaface_mobile0.25 (each downloaded "
-        "once), a YuNet .onnx file or a RetinaFace .pth file.",
+        "auto or yunet (built in), retinaface_resnet50 or retinaface_mobile0.25 (each downloaded once), "
+        "a YuNet .onnx file or a RetinaFace .pth file.",
     )
 
     def __post_init__(self) -> None:

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..errors import CheckpointError, first_line
+from ..core.errors import CheckpointError, check_version, first_line
 from ..models import Checkpoint
 from .conformal import tempered
-from .familiarity import KINDS, FamiliarityNet, strangeness, thumbnail
 from .features import MAP_SIZE, Draft, head_inputs
 from .grades import UNCALIBRATED, face_score, grade_of
 from .head import RiskHead
+from .ood import KINDS, FamiliarityNet, strangeness, thumbnail
 from .signals import SIGNALS
 
 FORMAT_VERSION = 1
@@ -81,10 +81,7 @@ class Calibration:
     @classmethod
     def load(cls, values: dict[str, Any], tensors: dict[str, Tensor], owner: str) -> Self:
         values = dict(values)
-        if values.pop("format_version", 0) > FORMAT_VERSION:
-            raise CheckpointError(
-                f"{owner} was calibrated by a later release. Upgrade codeformer-evidential."
-            )
+        check_version(values.pop("format_version", 0), FORMAT_VERSION, f"The calibration of {owner}")
         head, familiarity = RiskHead().eval(), FamiliarityNet().eval()
         try:
             nn.ModuleDict({"head": head, "familiarity": familiarity}).load_state_dict(tensors)

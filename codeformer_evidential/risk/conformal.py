@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 FACTORS = np.geomspace(1 / 64, 4096, 8192)
 """The factors among which one is chosen. Neighbours differ by 0.15%."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..faces.tone import luma
+from ..media.tone import luma
 
 MAP_SIZE = 128
 PICTURE_FEATURES = 16

@@ -6,14 +6,14 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from ..errors import CheckpointError, SettingsError
-from ..files import sha256_of
+from ..core.errors import CheckpointError, SettingsError
+from ..core.files import sha256_of
 from ..models import VQGAN, Architecture, Checkpoint, CodeFormer, InferenceDefaults, load_checkpoint
 from ..models.checkpoint import Network
 from .codebook_stage import CodebookStage, vqgan_checkpoint
 from .config import Config
-from .critic import Critic
 from .encodings import Encodings
+from .losses import Critic
 from .restorer_stage import RestorerStage, learnt_parts
 from .stage import Stage
 

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..damage.degradation import apply_damage
-from ..damage.presets import draw_damage
-from ..damage.toning import luma, tone_by
+from ..data.degradation import apply_damage
+from ..data.presets import draw_damage
+from ..data.toning import luma, tone_by
 from .config import Augmentation
 
 Item = TypeVar("Item")

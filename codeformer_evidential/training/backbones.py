@@ -11,9 +11,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from ..errors import CheckpointError, MissingExtraError, first_line
-from ..files import sha256_of
-from ..models.sources import MODEL_FILE
+from ..core.errors import CheckpointError, first_line, require_extra
+from ..core.files import sha256_of
+from ..core.weights import MODEL_FILE
 
 
 def _standardise(images: Tensor) -> Tensor:
@@ -124,10 +124,9 @@ def load_backbone(name: str, folder: Path | None, device: torch.device) -> Backb
 
 
 def _download(repository: str) -> Path:
-    try:
-        from huggingface_hub import hf_hub_download
-    except ImportError as error:
-        raise MissingExtraError(f"Downloading {repository}", "train") from error
+    require_extra(f"Downloading {repository}", "train", "huggingface_hub")
+    from huggingface_hub import hf_hub_download
+
     try:
         return Path(hf_hub_download(repository, MODEL_FILE))
     except Exception as error:  # The hub's errors and its HTTP library's have no common base.
@@ -137,10 +136,9 @@ def _download(repository: str) -> Path:
 
 
 def load_lpips(device: torch.device) -> torch.nn.Module:
-    try:
-        from lpips import LPIPS
-    except ImportError as error:
-        raise MissingExtraError("picture.lpips", "lpips") from error
+    require_extra("picture.lpips", "lpips", "lpips")
+    from lpips import LPIPS
+
     try:
         with warnings.catch_warnings(action="ignore"):  # It calls torchvision in a deprecated way.
             return LPIPS(net="vgg", verbose=False).requires_grad_(False).to(device)

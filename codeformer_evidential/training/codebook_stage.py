@@ -5,12 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from ..core.distributed import Processes
 from ..models import GRID_SIZE, VQGAN, Checkpoint
 from ..models.vqgan import to_tokens
 from .augment import Samples, Stream, random_for
 from .config import Config
-from .critic import Critic
-from .processes import Processes
+from .losses import Critic
 from .stage import Moment, Stage, Terms
 
 _DECAY = 0.95

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..damage.presets import KINDS
-from ..errors import SettingsError
+from ..core.errors import SettingsError
+from ..core.options import check_options, option
+from ..data.presets import KINDS
 from ..evidential import ReadOut
 from ..evidential.losses import Fit
 from ..models import Architecture, InferenceDefaults
-from ..options import check_options, option
 
 Part = Literal["encoder", "transformer", "head", "evidence", "fusion", "generator"]
 

@@ -13,8 +13,8 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 
 import yaml
 
-from ..errors import SettingsError, first_line
-from ..files import shipped
+from ..core.errors import SettingsError, first_line
+from ..core.files import shipped
 from ..models import BUNDLED, OFFICIAL, TINY, Architecture
 from .config import Config
 

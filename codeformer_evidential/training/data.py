@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import InputError, MissingExtraError
-from ..folders import list_pictures
+from ..core.errors import InputError, MissingExtraError
+from ..data.pairs import list_pictures
 from ..media import read_picture
-from ..restore.plan import aligned_crop
+from ..media.picture import aligned_crop
 
 _MAX_MEGAPIXELS = 70
 

@@ -11,22 +11,22 @@ from typing import Any
 
 import torch
 
-from ..errors import CodeFormerError, OutputError, SettingsError
-from ..files import PARTIAL_SUFFIX, sha256_of
-from ..folders import check_outside
+from ..core.distributed import Processes
+from ..core.errors import CodeFormerError, OutputError, SettingsError
+from ..core.files import PARTIAL_SUFFIX, sha256_of
+from ..core.folders import check_outside
+from ..core.weights import MODEL_FILE
 from ..models import Checkpoint, save_checkpoint
-from ..models.sources import MODEL_FILE
 from .assembly import TEACHER_FILE, Sources, build_stage
 from .codebook_stage import vqgan_checkpoint
 from .config import Config
 from .data import Faces
-from .learner import Learner
 from .monitor import Monitor
 from .optimiser import learning_rate
-from .processes import Processes
 from .restorer_stage import RestorerStage
 from .stage import Moment
 from .state import STATE_FILE, Progress, load_state, save_state
+from .step import Learner
 from .validation import validate
 
 BEST_FILE = "best.safetensors"

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from ..bars import LastingConsole
-from ..errors import MissingExtraError
-from ..files import write_atomically
+from ..core.console import rich_console, visible
+from ..core.errors import MissingExtraError
+from ..core.files import write_atomically
 from ..media import Picture, write_picture
-from ..terminal import visible
 
 LOG_VERSION = 1
 _CURVE_EVERY = 10
@@ -23,7 +22,7 @@ _CURVE_EVERY = 10
 
 def _progress_bar() -> Progress:
     """On a terminal only. Print through its `console`, which takes no text for markup."""
-    console = LastingConsole(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console = rich_console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     return Progress(
         *columns, TimeRemainingColumn(), console=console, transient=True, disable=not console.is_terminal

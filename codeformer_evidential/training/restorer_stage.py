@@ -9,17 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from ..core.distributed import Processes
 from ..evidential import blend_codes
 from ..models import VQGAN, Checkpoint, CodeFormer, InferenceDefaults, Prediction
 from .augment import Samples, Stream
 from .config import Config, Part, Phase
-from .critic import Critic
 from .encodings import Encodings
-from .measures import cell_errors
+from .etp import TuringObjective
+from .losses import Critic
+from .metrics import cell_errors
 from .objective import code_loss, tracking_loss
-from .processes import Processes
 from .stage import Moment, Stage, Terms
-from .turing import TuringObjective
 
 _PREFIXES: dict[Part, tuple[str, ...]] = {
     "encoder": ("encoder.",),

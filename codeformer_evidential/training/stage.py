@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from ..core.distributed import Processes
 from ..models import VQGAN, Checkpoint
 from .augment import Samples, Stream, random_for
 from .config import Config
-from .critic import Critic
-from .processes import Processes
+from .losses import Critic
 
 Terms = dict[str, Tensor]
 """Figures by name, with the faces along the first dimension."""

@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from ..errors import CheckpointError, SettingsError
-from ..files import write_atomically
+from ..core.errors import CheckpointError, SettingsError, check_version
+from ..core.files import write_atomically
 
 FORMAT_VERSION = 1
 STATE_FILE = "state.safetensors"
@@ -45,11 +45,7 @@ def load_state(path: Path, run: Mapping[str, Any], tensors: Mapping[str, Tensor]
     try:
         with safe_open(path, "pt") as file:
             values = json.loads(file.metadata()[_METADATA_KEY])
-            if (version := values.pop("format_version")) > FORMAT_VERSION:
-                raise CheckpointError(
-                    f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-                    "Upgrade codeformer-evidential."
-                )
+            check_version(values.pop("format_version"), FORMAT_VERSION, path)
             progress = Progress(**values)
             for name, old, new in _differences(progress.run, run):
                 raise SettingsError(

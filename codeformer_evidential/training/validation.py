@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..evaluation.ranking import spearman
 from .augment import Samples
-from .measures import cell_errors, psnr
+from .metrics import cell_errors, psnr
 from .stage import Stage
 
 _SHEET_FACES = 4

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from codeformer_evidential.batch import read_manifest
 from codeformer_evidential.batch.manifest import Journal, consolidate
-from codeformer_evidential.errors import InputError
+from codeformer_evidential.core.errors import InputError
 
 VERSION_1 = Path(__file__).with_name("version-1")
 
@@ -70,7 +70,7 @@ def test_a_manifest_saved_by_a_windows_editor_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "has format 2, from a later release"),
+        ({"format_version": 2}, "has format version 2, and this release reads up to 1"),
         ({"faces": [{}]}, "is damaged.*'number' is missing"),
         ({"faces": [3]}, "is damaged.*not one JSON object"),
         ({"status": None}, "is damaged.*'status' is missing or of the wrong type"),

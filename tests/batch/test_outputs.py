@@ -11,8 +11,8 @@ from PIL import Image
 from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.batch import OutputSettings, read_manifest, restore_folder
 from codeformer_evidential.batch.console import summary_lines
+from codeformer_evidential.core.files import sha256_of
 from codeformer_evidential.faces.paste import face_mask
-from codeformer_evidential.files import sha256_of
 
 # What each EXIF orientation stores of an upright picture.
 STORED = {

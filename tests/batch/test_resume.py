@@ -12,7 +12,7 @@ from PIL import Image
 from codeformer_evidential import Restorer
 from codeformer_evidential.batch import OutputSettings, read_manifest, restore_folder
 from codeformer_evidential.batch import context as job_context
-from codeformer_evidential.errors import OutputError
+from codeformer_evidential.core.errors import OutputError
 
 
 def results(out):

@@ -2,9 +2,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from codeformer_evidential.batch.sharing import SharedBatches
 from codeformer_evidential.batch.workers import Budget, as_finished
-from codeformer_evidential.errors import RestorationError
+from codeformer_evidential.core.errors import RestorationError
+from codeformer_evidential.runtime.wrappers import SharedBatches
 
 
 def test_inputs_overlap_and_are_taken_only_as_others_finish():

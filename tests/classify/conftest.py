@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from codeformer_evidential.classify.config import Experiment, Network
-from codeformer_evidential.classify.job import Job
+from codeformer_evidential.experiments.classify.config import Experiment, Network
+from codeformer_evidential.experiments.classify.job import Job
 from codeformer_evidential.training.config import Optimisation
 
 

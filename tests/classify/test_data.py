@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from scipy.io import savemat
 
-from codeformer_evidential.classify.config import Experiment
-from codeformer_evidential.classify.data import Split, draw_training, load_data
-from codeformer_evidential.errors import InputError, SettingsError
+from codeformer_evidential.core.errors import InputError, SettingsError
+from codeformer_evidential.experiments.classify.config import Experiment
+from codeformer_evidential.experiments.classify.data import Split, draw_training, load_data
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (10, 32, 32, 3), np.uint8)
 GREY = COLOUR[:, :28, :28, 0]

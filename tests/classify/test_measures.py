@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch.distributions import Categorical, Dirichlet
 
-from codeformer_evidential.classify import measures
-from codeformer_evidential.classify.corruptions import CORRUPTIONS, corrupted
-from codeformer_evidential.classify.learning import as_input, attacked, augmented
+from codeformer_evidential.experiments.classify import metrics as measures
+from codeformer_evidential.experiments.classify.corruptions import CORRUPTIONS, corrupted
+from codeformer_evidential.experiments.classify.loop import as_input, attacked, augmented
 
 
 def test_calibration_error_weighs_each_bin_by_its_share():

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.distributions import Dirichlet, Normal, kl_divergence
 
-from codeformer_evidential.classify.classifier import VariationalLinear
 from codeformer_evidential.evidential.memory import Context, Memory, turing_loss
+from codeformer_evidential.experiments.classify.classifier import VariationalLinear
 
 
 @pytest.fixture(autouse=True)

@@ -8,11 +8,11 @@ import pytest
 import torch
 from PIL import Image
 
-from codeformer_evidential.classify.config import Experiment, Method, Network
-from codeformer_evidential.classify.learning import as_input
 from codeformer_evidential.cli import main
-from codeformer_evidential.errors import SettingsError
-from codeformer_evidential.files import shipped
+from codeformer_evidential.core.errors import SettingsError
+from codeformer_evidential.core.files import shipped
+from codeformer_evidential.experiments.classify.config import Experiment, Method, Network
+from codeformer_evidential.experiments.classify.loop import as_input
 from codeformer_evidential.models import load_checkpoint
 from codeformer_evidential.training.config_file import read_settings
 

@@ -16,8 +16,8 @@ from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings
 from codeformer_evidential.models import load_checkpoint, save_checkpoint
 from codeformer_evidential.risk.calibration import Calibration
-from codeformer_evidential.risk.familiarity import FamiliarityNet
 from codeformer_evidential.risk.head import RiskHead
+from codeformer_evidential.risk.ood import FamiliarityNet
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import os
 from PIL import Image
 from playwright.sync_api import expect
 
-from codeformer_evidential.report import write_report
+from codeformer_evidential.batch.report import write_report
 from codeformer_evidential.risk.grades import grade_of
 
 

@@ -13,11 +13,11 @@ import httpx
 import psutil
 import pytest
 
+from codeformer_evidential.core.errors import InputError, OutputError, SettingsError
 from codeformer_evidential.demo.scratch import Scratch, Upload
 from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings
-from codeformer_evidential.demo.studio import Studio
-from codeformer_evidential.errors import InputError, OutputError, SettingsError
+from codeformer_evidential.demo.workspace import Studio
 
 pytestmark = pytest.mark.usefixtures("temporary")
 

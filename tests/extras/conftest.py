@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from codeformer_evidential import Restorer, downloads
+from codeformer_evidential import Restorer
+from codeformer_evidential.core import weights as downloads
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from codeformer_evidential import Settings
-from codeformer_evidential.errors import CheckpointError, MissingExtraError
+from codeformer_evidential.core.errors import CheckpointError, MissingExtraError
 from codeformer_evidential.faces import load_detector
 
 HAIR, HAT = 13, 14

@@ -13,10 +13,10 @@ from spandrel.architectures.ESRGAN import ESRGAN
 
 from codeformer_evidential import Settings
 from codeformer_evidential.batch import restore_folder
-from codeformer_evidential.errors import CheckpointError, MissingExtraError, RestorationError
-from codeformer_evidential.extras.upscaling import Upscaler
-from codeformer_evidential.extras.weights import RELEASED
-from codeformer_evidential.files import sha256_of
+from codeformer_evidential.core.errors import CheckpointError, MissingExtraError, RestorationError
+from codeformer_evidential.core.files import sha256_of
+from codeformer_evidential.core.weights import RELEASED
+from codeformer_evidential.runtime.upscaling import Upscaler
 
 CPU = torch.device("cpu")
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.transform import SimilarityTransform
 
-from codeformer_evidential.errors import RestorationError
+from codeformer_evidential.core.errors import RestorationError
 from codeformer_evidential.faces import Detection, fit_alignment
 from codeformer_evidential.faces.alignment import TEMPLATE
 from codeformer_evidential.faces.geometry import quarter_turns, transform, warp, zoom

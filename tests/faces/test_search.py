@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from codeformer_evidential.errors import CheckpointError, SettingsError
+from codeformer_evidential.core.errors import CheckpointError, SettingsError
 from codeformer_evidential.faces import crop_face, find_faces, fit_alignment, load_detector
 from codeformer_evidential.faces.geometry import quarter_turns
 from codeformer_evidential.media import read_picture

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from codeformer_evidential.errors import InputError, MissingExtraError
+from codeformer_evidential.core.errors import InputError, MissingExtraError
 from codeformer_evidential.media import as_picture, count_pixels, read_picture, to_uint8
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)

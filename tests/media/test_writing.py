@@ -14,8 +14,8 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image, ImageCms, IptcImagePlugin, PngImagePlugin
 from skimage.color import deltaE_cie76, rgb2lab
 
-from codeformer_evidential.errors import InputError, OutputError, SettingsError
-from codeformer_evidential.files import atomic_path
+from codeformer_evidential.core.errors import InputError, OutputError, SettingsError
+from codeformer_evidential.core.files import atomic_path
 from codeformer_evidential.media import Picture, as_picture, encode_picture, read_picture, write_picture
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)

@@ -7,7 +7,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from codeformer_evidential.errors import CheckpointError, SettingsError
+from codeformer_evidential.core.errors import CheckpointError, SettingsError
 from codeformer_evidential.models import (
     BUNDLED,
     OFFICIAL,

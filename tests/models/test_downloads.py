@@ -6,9 +6,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from codeformer_evidential.downloads import CACHE_VARIABLE, Download
-from codeformer_evidential.errors import CheckpointError, OutputError
-from codeformer_evidential.models import resolve_weights, sources
+from codeformer_evidential.core import weights as sources
+from codeformer_evidential.core.errors import CheckpointError, OutputError
+from codeformer_evidential.core.weights import CACHE_VARIABLE, Download
+from codeformer_evidential.models import resolve_weights
 
 CONTENT = bytes(range(256)) * 1000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -52,7 +53,7 @@ def download(server, kind):
 
 
 def test_named_weights_follow_a_redirect_and_are_fetched_once(server, cache, monkeypatch):
-    monkeypatch.setitem(sources.NAMED, "codeformer", download(server, "moved"))
+    monkeypatch.setitem(sources.RELEASED, "codeformer", download(server, "moved"))
     assert resolve_weights("codeformer") == resolve_weights("codeformer") == cache / "codeformer.pth"
     assert [path.read_bytes() for path in cache.iterdir()] == [CONTENT]
     assert server.requests == ["/moved/codeformer.pth", "/good/stored"]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from codeformer_evidential.models import InferenceDefaults
-from codeformer_evidential.restore.loading import load_model
 from codeformer_evidential.restore.settings import ModelSettings
+from codeformer_evidential.runtime.loading import load_model
 
 RAMP = (np.indices((512, 512, 3)).sum(0) % 256).astype(np.uint8)
 

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import torch
 
+from codeformer_evidential.core.tensors import to_batch
 from codeformer_evidential.models import OFFICIAL
-from codeformer_evidential.restore.loading import load_model
-from codeformer_evidential.restore.runtime import to_batch
 from codeformer_evidential.restore.settings import ModelSettings
+from codeformer_evidential.runtime.loading import load_model
 
 architectures = pytest.importorskip("spandrel_extra_arches.architectures.CodeFormer")
 

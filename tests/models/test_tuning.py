@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from codeformer_evidential.models.blocks import GroupNorm, Upsample
-from codeformer_evidential.models.tuning import onednn
-from codeformer_evidential.models.tuning.group_norm import ChannelsLastGroupNorm
-from codeformer_evidential.models.tuning.rewrite import _folded
-from codeformer_evidential.models.tuning.winograd import WinogradConvolution
+from codeformer_evidential.models.layers import GroupNorm, Upsample
+from codeformer_evidential.runtime.kernels import onednn
+from codeformer_evidential.runtime.kernels.group_norm import ChannelsLastGroupNorm
+from codeformer_evidential.runtime.kernels.rewrite import _folded
+from codeformer_evidential.runtime.kernels.winograd import WinogradConvolution
 
 needs_onednn = pytest.mark.skipif(not onednn.is_usable(torch.float32), reason="needs an x86 CPU with AVX2")
 

@@ -2,7 +2,7 @@ import numpy as np
 from PIL import Image, ImageCms
 
 from codeformer_evidential import Restorer
-from codeformer_evidential.report import preview_files, write_previews
+from codeformer_evidential.batch.report import preview_files, write_previews
 
 
 def test_previews_are_small_copies_that_keep_the_colour_profile(tiny_weights, portrait, tmp_path):

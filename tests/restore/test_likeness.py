@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from skimage.color import deltaE_cie76, rgb2lab
 
+from codeformer_evidential.data.pairs import damaged
 from codeformer_evidential.evaluation.metrics import psnr
-from codeformer_evidential.evaluation.pairs import damaged
 from codeformer_evidential.faces.alignment import TEMPLATE
 from codeformer_evidential.media import read_picture
 

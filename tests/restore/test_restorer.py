@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from codeformer_evidential import Restorer, Settings, face_heatmap, photo_heatmap
-from codeformer_evidential.errors import InputError, SettingsError
+from codeformer_evidential.core.errors import InputError, SettingsError
 from codeformer_evidential.media import read_picture
 from codeformer_evidential.risk.heatmap import SCALES, colourise
 

@@ -13,15 +13,15 @@ from PIL import Image
 from codeformer_evidential import Settings
 from codeformer_evidential.batch import read_manifest
 from codeformer_evidential.cli import main
-from codeformer_evidential.damage import degrade
-from codeformer_evidential.damage.toning import is_monochrome
-from codeformer_evidential.downloads import CACHE_VARIABLE
-from codeformer_evidential.errors import InputError
+from codeformer_evidential.core.errors import InputError
+from codeformer_evidential.core.weights import CACHE_VARIABLE
+from codeformer_evidential.data import degrade
+from codeformer_evidential.data.toning import is_monochrome
 from codeformer_evidential.media import read_picture
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, InferenceDefaults, save_checkpoint
-from codeformer_evidential.restore.runtime import Decoded, TorchRuntime
+from codeformer_evidential.restore.retouching import in_colours_of
 from codeformer_evidential.retouch import Colorizer, Inpainter
-from codeformer_evidential.retouch.colouring import in_colours_of
+from codeformer_evidential.runtime.pytorch import Decoded, TorchRuntime
 
 LUMA = np.array([0.299, 0.587, 0.114])
 ORANGE = 170, 120, 90

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from skimage import data as samples
 
-from codeformer_evidential.errors import CheckpointError
-from codeformer_evidential.evaluation.pairs import damaged, read_face
+from codeformer_evidential.core.errors import CheckpointError
+from codeformer_evidential.data.pairs import damaged, read_face
 from codeformer_evidential.evaluation.probes import with_eyes_spoiled
 from codeformer_evidential.risk import GRADES, Calibration
 
@@ -90,7 +90,7 @@ def test_alternatives_repeat_by_seed_and_differ_more_for_a_worse_photo(restore, 
 
 def test_a_later_or_damaged_calibration_is_refused(bundled):
     values, tensors = bundled.calibration.values(), bundled.calibration.tensors()
-    with pytest.raises(CheckpointError, match="mine was calibrated by a later release"):
+    with pytest.raises(CheckpointError, match="calibration of mine has format version"):
         Calibration.load(values | {"format_version": 2}, tensors, "mine")
     with pytest.raises(CheckpointError, match="mine has a damaged calibration"):
         Calibration.load(values, {}, "mine")

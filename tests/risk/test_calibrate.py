@@ -8,12 +8,12 @@ from PIL import Image
 
 from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.cli import main
-from codeformer_evidential.evaluation.pairs import damaged, read_face, seed_of
-from codeformer_evidential.fitting.split import split_faces
-from codeformer_evidential.fitting.threshold import choose_threshold
+from codeformer_evidential.core.console import untracked
+from codeformer_evidential.data.pairs import damaged, read_face, seed_of
 from codeformer_evidential.models import load_checkpoint
-from codeformer_evidential.progress import untracked
 from codeformer_evidential.risk.signals import SIGNALS
+from codeformer_evidential.training.calibration.job import choose_threshold
+from codeformer_evidential.training.calibration.split import split_faces
 
 
 @pytest.fixture

@@ -4,9 +4,8 @@ import sys
 import pytest
 import torch
 
-from codeformer_evidential.errors import SettingsError
-from codeformer_evidential.models.tuning import onednn
-from codeformer_evidential.restore.devices import choose_device, choose_precision
+from codeformer_evidential.core.devices import choose_device, choose_precision
+from codeformer_evidential.core.errors import SettingsError
 
 
 @pytest.fixture
@@ -48,7 +47,7 @@ def test_an_absent_device_is_refused_with_the_way_to_get_it(gpus, count, name, r
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_bfloat16_only_where_it_is_native(monkeypatch, device, native, expected):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
-    monkeypatch.setattr(onednn, "is_usable", lambda _: True)
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0) if native else (7, 5))
     assert choose_precision("auto", torch.device(device)) == expected
     assert choose_precision("float32", torch.device(device)) == torch.float32

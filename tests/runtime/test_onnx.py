@@ -9,13 +9,19 @@ import torch
 import codeformer_evidential
 from codeformer_evidential import Restorer
 from codeformer_evidential.cli import main
-from codeformer_evidential.errors import CheckpointError, MissingExtraError, RestorationError, SettingsError
+from codeformer_evidential.core.errors import (
+    CheckpointError,
+    MissingExtraError,
+    RestorationError,
+    SettingsError,
+)
+from codeformer_evidential.core.tensors import to_batch, to_pixels
 from codeformer_evidential.models import InferenceDefaults, save_checkpoint
-from codeformer_evidential.restore.onnx_runtime import OnnxRuntime
-from codeformer_evidential.restore.runtime import TorchRuntime, to_batch, to_pixels
 from codeformer_evidential.risk import Calibration
-from codeformer_evidential.risk.familiarity import FamiliarityNet
 from codeformer_evidential.risk.head import RiskHead
+from codeformer_evidential.risk.ood import FamiliarityNet
+from codeformer_evidential.runtime.onnx import OnnxRuntime
+from codeformer_evidential.runtime.pytorch import TorchRuntime
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 

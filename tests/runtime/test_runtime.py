@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from codeformer_evidential.errors import RestorationError
+from codeformer_evidential.core.errors import RestorationError
+from codeformer_evidential.core.tensors import to_batch, to_pixels
 from codeformer_evidential.models import InferenceDefaults, load_checkpoint, resolve_weights
-from codeformer_evidential.models.tuning import onednn
-from codeformer_evidential.restore.runtime import TorchRuntime, to_batch, to_pixels
+from codeformer_evidential.runtime.kernels import onednn
+from codeformer_evidential.runtime.pytorch import TorchRuntime
 
 PRECISIONS = [
     "float32",

@@ -9,16 +9,16 @@ from PIL import Image
 from scipy import stats
 from skimage.metrics import peak_signal_noise_ratio
 
-from codeformer_evidential.ablation.table import as_markdown, compare, paired_interval
-from codeformer_evidential.evaluation.pairs import read_face
+from codeformer_evidential.core.distributed import join_processes
+from codeformer_evidential.core.tensors import to_batch, to_pixels
+from codeformer_evidential.data.pairs import read_face
+from codeformer_evidential.experiments.table4 import as_markdown, compare, paired_interval
 from codeformer_evidential.models import load_checkpoint
-from codeformer_evidential.restore.runtime import to_batch, to_pixels
 from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.augment import Samples
 from codeformer_evidential.training.config_file import read_config
 from codeformer_evidential.training.encodings import Encodings
-from codeformer_evidential.training.pipeline import train_stage
-from codeformer_evidential.training.processes import join_processes
+from codeformer_evidential.training.stages import train_stage
 
 TABLE = Path(__file__).parent / "fixtures" / "table-v1.json"
 

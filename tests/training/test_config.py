@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from codeformer_evidential.errors import SettingsError
-from codeformer_evidential.files import shipped
+from codeformer_evidential.core.errors import SettingsError
+from codeformer_evidential.core.files import shipped
 from codeformer_evidential.models import BUNDLED, OFFICIAL, TINY
 from codeformer_evidential.training.config import Config
 from codeformer_evidential.training.config_file import find_configs, read_config

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from codeformer_evidential import Restorer
-from codeformer_evidential.evaluation.pairs import read_face
+from codeformer_evidential.core.tensors import to_batch
+from codeformer_evidential.data.pairs import read_face
 from codeformer_evidential.models import load_checkpoint
-from codeformer_evidential.restore.runtime import to_batch
 
 MODEL, CELLS = "model.safetensors", "idx_pred_layer.2.memory.cells"
 MEMORY = "objective.memory=true", "learn=head", "optimiser.final_rate=null", "check_every=4"

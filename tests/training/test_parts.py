@@ -9,18 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from codeformer_evidential.errors import CheckpointError, SettingsError
+from codeformer_evidential.core.distributed import Processes
+from codeformer_evidential.core.errors import CheckpointError, SettingsError
 from codeformer_evidential.training import state
 from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.augment import Samples
 from codeformer_evidential.training.config import Augmentation, Optimisation, PictureLoss
 from codeformer_evidential.training.config_file import read_config
-from codeformer_evidential.training.critic import Critic
 from codeformer_evidential.training.data import Faces
 from codeformer_evidential.training.loop import Run
+from codeformer_evidential.training.losses import Critic
 from codeformer_evidential.training.objective import tracking_loss
 from codeformer_evidential.training.optimiser import Average, Optimiser, learning_rate, orthogonalise
-from codeformer_evidential.training.processes import Processes
 from codeformer_evidential.training.stage import Moment
 
 CPU = torch.device("cpu")
@@ -31,7 +31,7 @@ STATE = Path(__file__).parent / "fixtures" / "state-v1.safetensors"
 def run_of(faces, tmp_path):
     def build(path, *settings, init=None, processes=1):
         sources = Sources(data=faces, init=init and init / "model.safetensors")
-        return Run(read_config(path, settings), sources, tmp_path, Processes(CPU, 0, processes))
+        return Run(read_config(path, settings), sources, tmp_path, Processes("cpu", 0, processes))
 
     return build
 

@@ -13,8 +13,8 @@ from PIL import Image
 
 from codeformer_evidential import Restorer
 from codeformer_evidential.models import load_checkpoint, save_checkpoint
-from codeformer_evidential.training.learner import Learner
 from codeformer_evidential.training.restorer_stage import RestorerStage
+from codeformer_evidential.training.step import Learner
 
 MODEL = "model.safetensors"
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}

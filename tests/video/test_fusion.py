@@ -6,14 +6,13 @@ import pytest
 import torch
 
 from codeformer_evidential import Settings
-from codeformer_evidential.errors import InputError
+from codeformer_evidential.core.errors import InputError
 from codeformer_evidential.evidential import ACTIVATIONS, Opinion
 from codeformer_evidential.evidential.activations import evidence
 from codeformer_evidential.media import Picture
+from codeformer_evidential.restore.fusion import agreement, mean_evidence, without_grain
+from codeformer_evidential.restore.video import restore_frames
 from codeformer_evidential.risk.features import Draft
-from codeformer_evidential.video.frames import restore_frames
-from codeformer_evidential.video.fusion import agreement, mean_evidence
-from codeformer_evidential.video.grain import without_grain
 
 
 @pytest.fixture

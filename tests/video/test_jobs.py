@@ -9,7 +9,7 @@ import pytest
 from codeformer_evidential import Settings
 from codeformer_evidential.batch import OutputSettings, VideoSettings, read_manifest, restore_folder
 from codeformer_evidential.cli import main
-from codeformer_evidential.errors import InputError
+from codeformer_evidential.core.errors import InputError
 from codeformer_evidential.media import Picture, write_picture
 
 

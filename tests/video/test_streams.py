@@ -6,17 +6,20 @@ import av
 import numpy as np
 import pytest
 
-from codeformer_evidential.errors import InputError
-from codeformer_evidential.video.reading import frame_pixels, read_clip
-from codeformer_evidential.video.settings import VideoSettings
-from codeformer_evidential.video.writing import writing_video
+from codeformer_evidential.batch.settings import VideoSettings
+from codeformer_evidential.core.errors import InputError
+from codeformer_evidential.media.video.reading import frame_pixels, read_clip
+from codeformer_evidential.media.video.writing import writing_video
 
 UNEVEN = [0, 40, 80, 200, 210, 250, 400, 440, 450, 600, 640, 680]
 
 
 def copied(source, **settings):
     clip, result = read_clip(source), source.with_name("result.mp4")
-    with writing_video(result, clip, VideoSettings(**settings), clip.colours, clip.tags) as writer:
+    video = VideoSettings(**settings)
+    with writing_video(
+        result, clip, clip.colours, clip.tags, crf=video.video_crf, fps=video.save_video_fps
+    ) as writer:
         for picture in clip.pictures():
             writer.add(picture.pixels)
     return result
@@ -165,7 +168,7 @@ def test_large_frames_are_refused_by_the_header(clips, tmp_path):
 
 def test_a_failure_midway_leaves_no_file(clips, tmp_path):
     clip = read_clip(clips.write(tmp_path / "a.mp4", [clips.numbered(0)] * 30))
-    writing = writing_video(tmp_path / "b.mp4", clip, VideoSettings(), clip.colours, {})
+    writing = writing_video(tmp_path / "b.mp4", clip, clip.colours, {}, crf=17)
     with pytest.raises(KeyboardInterrupt), writing as writer:
         for _ in range(20):
             writer.add(clips.numbered(0))

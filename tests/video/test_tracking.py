@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from codeformer_evidential.faces import Detection, find_faces, load_detector
 from codeformer_evidential.faces.geometry import shift
 from codeformer_evidential.media import Picture
-from codeformer_evidential.video.tracking import REACH, track_faces
-from codeformer_evidential.video.windows import windows
+from codeformer_evidential.restore.tracking import REACH, track_faces, windows
 
 
 @pytest.fixture(scope="module")

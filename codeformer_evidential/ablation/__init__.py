@@ -1,1 +1,0 @@
-"""The GRED paper's Table IV: every objective on one frozen VQGAN, at equal budgets."""

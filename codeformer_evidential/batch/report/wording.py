@@ -1,0 +1,86 @@
+"""Grades and legends in plain words, for the report and the demo alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...restore.heatmaps import OPACITY
+from ...restore.results import Layer
+from ...risk.grades import UNCALIBRATED
+from ...risk.heatmap import SCALES, colourise, overlay
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    label: str
+    advice: str
+    tone: str
+    """A class of `common.css`."""
+
+
+UNTOUCHED = "untouched"
+
+VERDICTS = {
+    "largely a guess": Verdict("Largely a guess", "It may not look like the real person.", "bad"),
+    "partly a guess": Verdict("Partly a guess", "Check the bright areas against the original.", "fair"),
+    "close to the photo": Verdict("Close to the photo", "Little had to be guessed.", "good"),
+    UNCALIBRATED: Verdict("Not graded", "Compare it with the original yourself.", "plain"),
+    UNTOUCHED: Verdict("Left untouched", "", "plain"),
+}
+"""By a face's grade, the most doubtful first."""
+
+UNCALIBRATED_NOTE = (
+    "These weights are uncalibrated, so faces get no grade. The heatmap hints at where the model hesitated, "
+    "but does not measure how far off it is."
+)
+
+RISK_NOTE = (
+    "Risk is how far a face is expected to be from the truth, in levels of brightness out of 255. "
+    "Eyes, nose and mouth count most."
+)
+
+_TRACK = (
+    " That is its mean from {start:.1f} s to {end:.1f} s; the peak is {peak_risk:.1f}, at {peak_time:.1f} s. "
+    "In a video, risk is an estimate with no guarantee."
+)
+
+_ENDS = {
+    "vacuity": ("much evidence", "vacuity", "no evidence"),
+    "dissonance": ("one reading", "dissonance", "many rival readings"),
+    "risk": ("close to the photo", "risk", "a guess"),
+}
+
+
+def kind_of(face: Mapping[str, Any]) -> str:
+    """The key in `VERDICTS` of a face's record."""
+    return UNTOUCHED if face["untouched"] else face["grade"]
+
+
+def explanation(face: Mapping[str, Any]) -> str:
+    if face["untouched"]:
+        return f"Because {face['untouched']}."
+    figure = "Uncalibrated score: {:.1f}." if face["grade"] == UNCALIBRATED else "Risk: {:.1f}."
+    text = f"{VERDICTS[face['grade']].advice} {figure.format(face['risk'])}"
+    return text + _TRACK.format(**face["track"]) if "track" in face else text
+
+
+def doubt(face: Mapping[str, Any]) -> tuple[bool, float]:
+    """Orders faces' records. Nothing was guessed in an untouched face, so it is the least doubtful."""
+    return not face["untouched"], face["risk"]
+
+
+def legend(layer: Layer = "risk", calibrated: bool = True, opacity: float = OPACITY) -> str:
+    """HTML: the heatmap's colours as they look over middle grey."""
+    scale = SCALES[layer]
+    ramp = colourise(np.linspace(0, scale.top, 17)[None], scale)
+    stops = ",".join("#" + bytes(rgb).hex() for rgb in overlay(np.full_like(ramp, 128), ramp, opacity)[0])
+    low, name, high = _ENDS[layer]
+    middle = f"{name} 0 to {scale.top:g}"
+    if layer == "risk" and not calibrated:
+        low, middle, high = "sure", UNCALIBRATED, "hesitant"
+    return (
+        f'<div class="legend"><div class="ramp" style="background:linear-gradient(90deg,{stops})"></div>'
+        f"<span>{low}</span><span>{middle}</span><span>{high}</span></div>"
+    )

@@ -1,0 +1,119 @@
+"""One video of a job, from file to file."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..media.video.reading import Clip, Colours, Timing
+from ..media.video.writing import writing_video
+from ..restore.heatmaps import OPACITY, UNCALIBRATED_SCALE, photo_heatmap
+from ..restore.restorer import Restorer
+from ..restore.results import Face, Result
+from ..restore.settings import Settings
+from ..restore.video import restore_frames
+from ..risk.grades import grade_of
+from ..risk.heatmap import SCALES, with_legend
+from .settings import VideoSettings
+
+_PICTURED_TRACKS = 12
+
+
+@dataclass(slots=True)
+class _Track:
+    first: int
+    last: int = 0
+    frames: int = 0
+    changed: int = 0
+    risk: float = 0
+    """Summed over the frames."""
+
+    peak: tuple[bool, float] = (False, -1)
+    peak_frame: int = 0
+    at_peak: dict[str, Any] | None = None
+
+
+def _doubt(face: Face) -> tuple[bool, float]:
+    return not face.untouched, face.risk_score
+
+
+class Tracks:
+    def __init__(self, timing: Timing) -> None:
+        self._timing, self._tracks, self._pictured = timing, dict[int, _Track](), dict[int, Face]()
+        self._highest = False, -2.0
+        self.riskiest: Result | None = None
+        """The frame with the most doubtful face, or the first if there is no face."""
+
+    def add(self, frame: int, result: Result) -> None:
+        for face in result.faces:
+            track = self._tracks.setdefault(face.number, _Track(frame))
+            track.last, track.frames, track.risk = frame, track.frames + 1, track.risk + face.risk_score
+            track.changed += not face.untouched
+            if _doubt(face) > track.peak:
+                track.peak, track.peak_frame, track.at_peak = _doubt(face), frame, face.record()
+                self._pictured[face.number] = face
+        for face in sorted(self._pictured.values(), key=_doubt)[:-_PICTURED_TRACKS]:
+            del self._pictured[face.number]
+        if (doubt := max(map(_doubt, result.faces), default=(False, -1.0))) > self._highest:
+            self._highest, self.riskiest = doubt, result
+
+    def pictured(self) -> list[Face | None]:
+        """For each record, the face in its riskiest frame. Only the riskiest tracks have one."""
+        return [self._pictured.get(number) for number in sorted(self._tracks)]
+
+    def records(self) -> list[dict[str, Any]]:
+        """A face's fields from the track's riskiest frame, but with the risk and grade of all its frames."""
+        return [self._record(self._tracks[number]) for number in sorted(self._tracks)]
+
+    def _record(self, track: _Track) -> dict[str, Any]:
+        face, risk, seconds = track.at_peak or {}, track.risk / track.frames, self._timing.seconds
+        return face | {
+            "risk": round(risk, 2),
+            "grade": grade_of(risk) if face["calibrated"] else face["grade"],
+            "track": {
+                "start": round(seconds(track.first), 3),
+                "end": round(seconds(track.last + 1), 3),
+                "frames": track.frames,
+                "frames_changed": track.changed,
+                "peak_risk": face["risk"],
+                "peak_time": round(seconds(track.peak_frame), 3),
+            },
+        }
+
+
+def restore_clip(
+    restorer: Restorer,
+    clip: Clip,
+    settings: Settings,
+    video: VideoSettings,
+    *,
+    result: Path,
+    heatmap: Path | None,
+    tags: dict[str, str],
+    on_frame: Callable[[int, int], None],
+) -> Tracks:
+    """`on_frame` gets the number of frames done and their total, and may raise to stop."""
+    tracks = Tracks(clip.timing)
+    writing = partial(writing_video, crf=video.video_crf, fps=video.save_video_fps)
+    with ExitStack() as files:
+        film = files.enter_context(writing(result, clip, clip.colours, tags))
+        heat = heatmap and files.enter_context(writing(heatmap, clip, Colours(), {}))
+        for number, frame in enumerate(
+            restore_frames(restorer, clip.pictures(), settings, video.fuse_frames)
+        ):
+            film.add(frame.image)
+            if heat:
+                heat.add(_heatmap(frame, restorer.calibrated))
+            tracks.add(number, frame)
+            on_frame(number + 1, len(clip.timing))
+    return tracks
+
+
+def _heatmap(frame: Result, calibrated: bool) -> np.ndarray:
+    scale = SCALES["risk"] if calibrated else UNCALIBRATED_SCALE
+    title = "Expected error of 255, as calibrated on photos" if calibrated else scale.title
+    return with_legend(photo_heatmap(frame, legend=False), scale, title, OPACITY)

@@ -1,0 +1,50 @@
+"""Choosing the device and the precision."""
+
+import re
+
+import torch
+
+from .errors import SettingsError
+
+
+def parse_device(name: str, has_cuda: bool) -> torch.device:
+    """`auto` never picks MPS, where the results have not been compared with the CPU's."""
+    if name == "auto":
+        name = "cuda" if has_cuda else "cpu"
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", name):
+        raise SettingsError(f"device is {name!r}, but must be auto, cpu, cuda, cuda:N or mps.")
+    return torch.device(name)
+
+
+def choose_device(name: str) -> torch.device:
+    """A device that torch can use."""
+    device = parse_device(name, torch.cuda.is_available())
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise SettingsError(
+            f"device is {name!r}, but torch sees {torch.cuda.device_count()} CUDA devices. Install NVIDIA's "
+            "driver and a CUDA build of torch (pytorch.org/get-started), or use --device cpu."
+        )
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise SettingsError("device is 'mps', which needs a Mac with Apple silicon. Use --device cpu.")
+    return device
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()
+        and torch.cpu._is_avx512_bf16_supported()
+    )
+
+
+def choose_precision(name: str, device: torch.device) -> torch.dtype:
+    """Never float16: its range is too small for these networks."""
+    bfloat16 = has_native_bfloat16(device) if name == "auto" else name == "bfloat16"
+    return torch.bfloat16 if bfloat16 else torch.float32
+
+
+def default_batch_size(device: torch.device) -> int:
+    """One face fills a CPU, and its maps then fit the cache best."""
+    return 1 if device.type == "cpu" else 16

@@ -1,1 +1,0 @@
-"""Other people's networks, each behind an optional dependency: upscalers, RetinaFace and face parsing."""

@@ -1,0 +1,5 @@
+"""Inpainting and colouring."""
+
+from .restore.retouching import Colorizer, Inpainter
+
+__all__ = ["Colorizer", "Inpainter"]

@@ -1,0 +1,66 @@
+"""Which layer is replaced by which, for a device and a precision."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import nn
+
+from ...models.layers import Residual, Upsample
+from ...models.network import CodeFormer
+from . import onednn
+from .group_norm import ChannelsLastGroupNorm
+from .winograd import WinogradConvolution
+
+Layer = TypeVar("Layer", bound=nn.Module)
+
+_WINOGRAD_WIDTHS = range(64, 257)
+"""Below these the transforms cost what they save. Wider layers are small maps with most of the weights."""
+
+
+def tune(network: CodeFormer, device: torch.device, precision: torch.dtype) -> CodeFormer:
+    """Rewrite `network` in place. For bfloat16, run it under autocast."""
+    _replace(network.requires_grad_(False), Upsample, _folded)
+    _lower_precision(network, precision)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if device.type == "cpu" and onednn.is_usable(precision):
+        _replace(network, Residual, onednn.FusedResidual)
+        _replace(network, nn.GroupNorm, onednn.FusedGroupNorm)
+        _replace(network, nn.Conv2d, _cpu_convolution)
+        _replace(network, nn.ConvTranspose2d, onednn.PackedUpsample)
+        _replace(network, nn.Linear, onednn.PackedLinear)
+    elif precision == torch.bfloat16:
+        _replace(network, nn.GroupNorm, ChannelsLastGroupNorm)
+    return network
+
+
+def _folded(block: Upsample) -> nn.ConvTranspose2d:
+    """Doubling each pixel before a 3×3 convolution equals a transposed 4×4 one, at 4/9 of the work."""
+    weight = block.conv.weight.transpose(0, 1)
+    for axis in (2, 3):
+        first, second, third = weight.unbind(axis)
+        weight = torch.stack([third, second + third, first + second, first], axis)
+    layer = nn.ConvTranspose2d(len(weight), len(weight), 4, stride=2, padding=1, device="meta")
+    layer.weight, layer.bias = nn.Parameter(weight.contiguous(), requires_grad=False), block.conv.bias
+    return layer
+
+
+def _lower_precision(network: CodeFormer, precision: torch.dtype) -> None:
+    """Cast once what autocast would cast on every call. The classifier gives the evidence, so it stays."""
+    kinds = nn.Conv2d | nn.ConvTranspose2d | nn.Linear | nn.MultiheadAttention
+    for name, layer in network.named_modules():
+        if isinstance(layer, kinds) and not name.startswith("idx_pred_layer"):
+            layer.to(precision)
+
+
+def _cpu_convolution(layer: nn.Conv2d) -> nn.Module:
+    plain = layer.kernel_size == (3, 3) and layer.stride == (1, 1)
+    pays = layer.in_channels >= _WINOGRAD_WIDTHS.start and layer.out_channels in _WINOGRAD_WIDTHS
+    if plain and pays and layer.weight.dtype == torch.float32:
+        return WinogradConvolution(layer.weight.data, layer.bias)
+    return onednn.PackedConvolution(layer.weight.data, layer.bias, layer.stride[0])
+
+
+def _replace(root: nn.Module, kind: type[Layer], make: Callable[[Layer], Any]) -> None:
+    for name in [name for name, layer in root.named_modules() if isinstance(layer, kind)]:
+        root.set_submodule(name, make(root.get_submodule(name)))  # type: ignore[arg-type]

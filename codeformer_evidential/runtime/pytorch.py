@@ -1,0 +1,144 @@
+"""Running the network on crops: device, precision, batches and retries."""
+
+import hashlib
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from ..core.devices import choose_device, choose_precision, default_batch_size
+from ..core.errors import RestorationError
+from ..core.tensors import NotFiniteError, require_finite, to_batch, to_pixels
+from ..evidential import blend_codes
+from ..evidential.sampling import draw_classes
+from ..models import Checkpoint, InferenceDefaults, Prediction
+from ..risk.signals import evidential_signals
+from .kernels import tune
+
+Memo = dict[bytes, Prediction]
+"""Encoded faces by the hash of their pixels. With one, a face that comes again is only decoded."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    face: np.ndarray
+    """(512, 512, 3) float32 in [0, 255]."""
+
+    signals: np.ndarray
+    """(len(SIGNALS), 16, 16) float32."""
+
+    alternatives: tuple[np.ndarray, ...] = ()
+
+
+class Runtime(Protocol):
+    description: str
+
+    def run(
+        self,
+        crops: Sequence[np.ndarray],
+        decoding: InferenceDefaults,
+        alternatives: int = 0,
+        seed: int = 0,
+        memo: Memo | None = None,
+    ) -> Iterator[Decoded]: ...
+
+
+class TorchRuntime:
+    """`run` is `predict` and then `decode`, in batches and with retries."""
+
+    def __init__(self, checkpoint: Checkpoint, device: str, precision: str, batch_size: int | None) -> None:
+        self.device = choose_device(device)
+        self.precision = choose_precision(precision, self.device)
+        self.batch_size = batch_size or default_batch_size(self.device)
+        self.network = tune(checkpoint.network(), self.device, self.precision)
+        self.description = f"{self.device}, {str(self.precision).removeprefix('torch.')}"
+        self._for_retry = None if self.precision == torch.float32 else checkpoint
+        # One batch at a time bounds the memory; the device is fully used by it anyway.
+        self._lock = threading.RLock()
+
+    def run(
+        self,
+        crops: Sequence[np.ndarray],
+        decoding: InferenceDefaults,
+        alternatives: int = 0,
+        seed: int = 0,
+        memo: Memo | None = None,
+    ) -> Iterator[Decoded]:
+        """One result a crop, in order. The batch halves, for good, when the GPU's memory runs out."""
+        done = 0
+        while done < len(crops):
+            batch = crops[done : done + self.batch_size]
+            try:
+                results = self._run_batch(batch, decoding, alternatives, seed, memo)
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    raise RestorationError(
+                        f"{self.device} has too little memory. Use --device cpu."
+                    ) from error
+                self.batch_size = len(batch) // 2
+            else:
+                done += len(batch)
+                yield from results
+
+    @torch.inference_mode()
+    def predict(self, crops: Sequence[np.ndarray]) -> Prediction:
+        """Encode one batch of RGB uint8 crops and predict its codes."""
+        with self._lock, self._autocast():
+            return self.network.predict(to_batch(crops, self.device))
+
+    @torch.inference_mode()
+    def decode(
+        self, prediction: Prediction, decoding: InferenceDefaults, alternatives: int = 0, seed: int = 0
+    ) -> list[Decoded]:
+        """Raises `NotFiniteError` rather than return a face with NaN in it."""
+        network = self.network
+        opinion = network.opinion(prediction)
+        signals = evidential_signals(opinion, network.codebook, prediction.latent)
+        require_finite(signals)
+        codes = blend_codes(opinion, network.codebook, decoding.top_t, decoding.vacuity_threshold)
+        with self._lock, self._autocast():
+            faces = [network.decode(codes, prediction, decoding.fidelity_weight, decoding.adain)]
+            # Fusion would paint the input over every draw, and hide what the codes leave open.
+            for drawn in draw_classes(opinion, alternatives, seed) if alternatives else ():
+                faces.append(network.decode(network.codebook[drawn], prediction, 0.0, decoding.adain))
+        first, *others = map(to_pixels, faces)
+        return [
+            Decoded(face, own, tuple(drawn))
+            for face, own, *drawn in zip(first, signals.cpu().numpy(), *others, strict=True)
+        ]
+
+    def _run_batch(
+        self,
+        crops: Sequence[np.ndarray],
+        decoding: InferenceDefaults,
+        alternatives: int,
+        seed: int,
+        memo: Memo | None,
+    ) -> list[Decoded]:
+        with self._lock:
+            try:
+                prediction = self.predict(crops) if memo is None else self._recall(crops, memo)
+                return self.decode(prediction, decoding, alternatives, seed)
+            except NotFiniteError:
+                if (exact := self._in_float32) is None:
+                    raise
+            return exact.decode(exact.predict(crops), decoding, alternatives, seed)
+
+    @cached_property
+    def _in_float32(self) -> "TorchRuntime | None":
+        if self._for_retry is None:
+            return None
+        return TorchRuntime(self._for_retry, str(self.device), "float32", self.batch_size)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16)
+
+    def _recall(self, crops: Sequence[np.ndarray], memo: Memo) -> Prediction:
+        keys = [hashlib.sha256(crop.tobytes()).digest() for crop in crops]
+        if new := {key: crop for key, crop in zip(keys, crops, strict=True) if key not in memo}:
+            memo.update(zip(new, self.predict(list(new.values())).split(), strict=True))
+        return Prediction.join([memo[key] for key in keys])

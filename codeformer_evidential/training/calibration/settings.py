@@ -1,0 +1,29 @@
+"""What `calibrate` can be told. Imports no torch."""
+
+from dataclasses import dataclass
+
+from ...core.errors import SettingsError
+from ...core.options import check_options, option
+from ...evaluation.settings import DAMAGE_KINDS
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CalibrationSettings:
+    level: float = option(0.9, "The share of pixels whose error the bound covers.", low=0.5, high=0.999)
+    damage: str = option("heavy,mild,light,old", "The kinds of damage for which the bound is guaranteed.")
+    examples: int | None = option(
+        None, "Restorations to fit the map on; each holds 0.6 MB. Default: 4 a face, up to 3,000.", low=1
+    )
+    epochs: int = option(24, "Passes over those restorations.", low=1)
+    fresh: bool = option(False, "Fit from nothing, which takes hundreds of faces, not from the bundled fit.")
+    signals: bool = option(True, "Let the map use the evidential signals, beside the pictures.")
+    seed: int = option(0, "Seed of the split, the damage and the fit.", low=0, high=2**32 - 1)
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if not self.kinds or not set(self.kinds) <= set(DAMAGE_KINDS):
+            raise SettingsError(f"damage is {self.damage!r}, but must be some of {','.join(DAMAGE_KINDS)}.")
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(self.damage.replace(",", " ").split()))
