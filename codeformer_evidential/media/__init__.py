@@ -1,4 +1,7 @@
-"""Pictures in and out, with their depth, transparency, colour profile and captions."""
+"""Pictures in and out, with their depth, transparency, colour profile and captions.
+
+`imagecodecs` is imported where it is used, so that a cluster's image without it can still train on faces.
+"""
 
 from .metadata import Metadata
 from .picture import Picture, to_uint8

@@ -2,7 +2,6 @@
 
 import struct
 
-import imagecodecs
 import numpy as np
 
 # By their numbers in ITU-T H.273: the red, green and blue of BT.2020 and of Display P3, as x, y and Y.
@@ -18,6 +17,8 @@ def wide_gamut_profile(primaries: int) -> bytes:
     """An ICC profile with sRGB's curve for primaries that HEIC and AVIF give by number. Empty for others."""
     if primaries not in _WIDE_PRIMARIES:
         return b""
+    import imagecodecs
+
     coded = np.linspace(0, 1, 1024)
     linear = np.where(coded <= 0.04045, coded / 12.92, ((coded + 0.055) / 1.055) ** 2.4)
     profile = imagecodecs.cms_profile(
@@ -33,6 +34,8 @@ def wide_gamut_profile(primaries: int) -> bytes:
 def cmyk_to_rgb(inks: np.ndarray, icc: bytes) -> np.ndarray:
     """sRGB through the file's profile, or the plain formula when it has none."""
     if icc[16:20] == b"CMYK":
+        import imagecodecs
+
         srgb = imagecodecs.cms_profile("srgb")
         inks = np.ascontiguousarray(inks)
         return imagecodecs.cms_transform(inks, icc, srgb, colorspace="cmyk", outcolorspace="rgb")

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
 from PIL.AvifImagePlugin import AvifImageFile
 
@@ -42,6 +41,8 @@ def read_heic(file: BinaryIO, admit: Admit) -> Picture:
 
 
 def read_avif(file: BinaryIO, admit: Admit) -> Picture:
+    import imagecodecs
+
     image = AvifImageFile(file)
     check_image(image, admit)
     file.seek(0)

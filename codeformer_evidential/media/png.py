@@ -1,14 +1,15 @@
-"""PNG at any depth: libpng decodes the pixels, and the rest is by hand."""
+"""PNG at any depth: libpng codes the pixels, and the describing chunks are by hand."""
 
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from mmap import ACCESS_READ, mmap
 from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
+from PIL.PngImagePlugin import PngImageFile
 
 from ..core.errors import InputError
 from .captions import as_photoshop_resource, as_text, from_photoshop_resources
@@ -16,6 +17,7 @@ from .checks import CUT_SHORT, Admit, check_single
 from .exif import Exif
 from .metadata import Metadata
 from .picture import Picture
+from .pillow import channels_of
 
 _STRIP_BYTES = 2**17
 _COLOUR_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM")
@@ -24,23 +26,27 @@ _INCH = 0.0254
 
 
 def read_png(file: BinaryIO, admit: Admit) -> Picture:
-    width, height = struct.unpack(">16xLL", file.read(24))
+    width, height, bits = struct.unpack(">16xLLB", file.read(25))
     admit(width, height)
     with mmap(file.fileno(), 0, access=ACCESS_READ) as data:
         chunks = list(_chunks(data))
     check_single(int.from_bytes(dict(chunks).get(b"acTL", b"")[:4]), "frames")
     file.seek(0)
-    return Picture.from_channels(imagecodecs.png_decode(file.read()), _metadata(chunks))
+    if bits <= 8 and not find_spec("imagecodecs"):
+        return Picture.from_channels(channels_of(PngImageFile(file)), _metadata(chunks))
+    from imagecodecs import png_decode
+
+    return Picture.from_channels(png_decode(file.read()), _metadata(chunks))
 
 
-def _chunks(data: mmap) -> Iterator[tuple[bytes, bytes]]:
-    """All but the pixels."""
+def _chunks(data: bytes | mmap, pixels: bool = False) -> Iterator[tuple[bytes, bytes]]:
+    """Those of the pixels, or all others."""
     at = 8
     while at + 12 <= len(data):
         size, name = struct.unpack_from(">L4s", data, at)
         if name == b"IEND":
             return
-        if name not in (b"IDAT", b"fdAT"):
+        if (name in (b"IDAT", b"fdAT")) == pixels:
             yield name, data[at + 8 : at + 8 + size]
         at += 12 + size
     raise InputError(CUT_SHORT)
@@ -116,20 +122,15 @@ def write_png(picture: Picture, file: BinaryIO) -> None:
 
 
 def _paeth_filtered(channels: np.ndarray) -> Iterator[bytes]:
-    """Each row is 4, the filter's number, then each byte less its prediction (PNG specification, 9.4)."""
-    rows, step = max(1, _STRIP_BYTES // channels[0].nbytes), channels[0, 0].nbytes
-    for top in range(0, len(channels), rows):
-        strip = channels[max(0, top - 1) : top + rows].astype(f">u{channels.itemsize}", order="C")
-        padded = np.zeros((len(strip) + (top == 0), step + strip[0].nbytes), np.int16)
-        padded[-len(strip) :, step:] = strip.reshape(len(strip), -1).view(np.uint8)
-        corner = padded[:-1, :-step]
-        left, up = padded[1:, :-step] - corner, padded[:-1, step:] - corner
-        from_left, from_up, from_corner = np.abs(up), np.abs(left), np.abs(left + up)
-        guess = up * (from_up <= from_corner)
-        guess += (left - guess) * (from_left <= np.minimum(from_up, from_corner))
-        filtered = np.full((len(guess), 1 + guess.shape[1]), 4, np.uint8)
-        filtered[:, 1:] = padded[1:, step:] - corner - guess
-        yield filtered.tobytes()
+    """By libpng, uncompressed, eight strips at a call. It is given the row above them to predict from."""
+    from imagecodecs import PNG, png_encode
+
+    rows, row = max(1, _STRIP_BYTES // channels[0].nbytes), 1 + channels[0].nbytes
+    for top in range(0, len(channels), 8 * rows):
+        strips = channels[max(0, top - 1) : top + 8 * rows].copy()
+        png = png_encode(strips, 0, filter=PNG.FILTER.PAETH, out=len(strips) * row + 2**16)
+        data = zlib.decompress(b"".join(body for _, body in _chunks(bytes(png), pixels=True)))
+        yield from (data[at : at + rows * row] for at in range(top and row, len(data), rows * row))
 
 
 def _describing_chunks(picture: Picture) -> Iterator[tuple[bytes, bytes]]:

@@ -4,7 +4,6 @@ from itertools import accumulate
 from mmap import ACCESS_READ, mmap
 from typing import BinaryIO
 
-import imagecodecs
 import numpy as np
 import tifffile
 from PIL.TiffImagePlugin import TiffImageFile
@@ -82,6 +81,8 @@ def _channels(page: TiffPage, icc: bytes) -> np.ndarray:
 
 def write_tiff(picture: Picture, file: BinaryIO) -> None:
     """Deflate with the horizontal predictor, which every reader of 16-bit TIFF has."""
+    import imagecodecs
+
     channels, tags = picture.channels(), _describing_tags(picture)
     rows = max(1, _STRIP_BYTES // channels[0].nbytes)
     file.write(bytes(8))

@@ -1,6 +1,7 @@
 import io
 import os
 import struct
+import subprocess
 import sys
 import zlib
 
@@ -264,3 +265,16 @@ def test_heic_keeps_its_depth_and_alpha_and_reports_a_second_picture(read):
     heif.save(file := io.BytesIO(), **lossless)
     with pytest.raises(InputError, match="it has 2 pictures"):
         read(file.getvalue())
+
+
+def test_ordinary_faces_are_read_without_imagecodecs(tmp_path):
+    for format in "PNG", "JPEG", "WEBP":
+        (tmp_path / format).write_bytes(encoded(format))
+    script = (
+        "import sys; sys.modules['imagecodecs'] = None\n"
+        "from codeformer_evidential.media import read_picture\n"
+        "for path in sys.argv[1:]: sys.stdout.buffer.write(read_picture(path).pixels.tobytes())"
+    )
+    paths = list(tmp_path.iterdir())
+    pixels = subprocess.check_output([sys.executable, "-c", script, *paths])
+    assert pixels == b"".join(Image.open(path).tobytes() for path in paths)
