@@ -13,9 +13,9 @@ from statistics import median
 
 import torch
 
+from codeformer_evidential.core.config import read_settings
 from codeformer_evidential.experiments.classify.config import Experiment
 from codeformer_evidential.experiments.classify.job import Job
-from codeformer_evidential.training.config_file import read_settings
 
 CONFIG = Path(__file__).parents[1] / "configs" / "classify" / "fashion-etp.yaml"
 SAMPLES, ROUNDS = 2560, 11
@@ -26,13 +26,13 @@ def epoch_cost(folders: list[Path]) -> float:
     """The two take turns at short epochs, so that a busy machine slows both alike."""
     experiment = replace(read_settings(CONFIG, Experiment), train_limit=SAMPLES, epochs=ROUNDS, kl_ramp=0)
     job = Job(replace(experiment, method=("etp", "exp")), folders, torch.device("cpu"))
-    learners = [job.learner(setting, 0) for setting in job.experiment.settings()]
+    trainers = [job.trainer(setting, 0) for setting in job.experiment.settings()]
     ratios = []
     for _ in range(ROUNDS):
         seconds = []
-        for learner in learners:
+        for trainer in trainers:
             start = time.process_time()
-            learner.epoch()
+            trainer.epoch()
             seconds.append(time.process_time() - start)
         ratios.append(seconds[0] / seconds[1])
     return median(ratios)

@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..experiments.ablation import Pairs, train_variants, write_table
     from ..models import resolve_weights
     from ..training.assembly import Sources
-    from ..training.config_file import find_configs, read_config
+    from ..training.config import find_configs, read_config
 
     path, *others = find_configs(arguments.config)
     if others:

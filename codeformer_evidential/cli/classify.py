@@ -6,9 +6,9 @@ from pathlib import Path
 from ..core.console import in_terminal, say_lines
 from ..core.errors import SettingsError
 from ..core.files import shipped
-from ..restore.settings import ModelSettings
-from .flags import add_flags, user_path
+from .flags import user_path
 from .outputs import add_figure_flags, check_figure_files, save_figures
+from .train import add_config_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,14 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="A data set, or a folder of them. May be repeated.",
     )
     add_figure_flags(parser)
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="Replace a config value, such as epochs=2 or 'seed=[0, 1, 2]'. May be repeated.",
-    )
-    add_flags(parser, ModelSettings, "hardware", only=["device"])
+    add_config_flags(parser, "epochs=2 or 'seed=[0, 1, 2]'")
 
 
 def _shipped_names() -> str:
@@ -49,11 +42,11 @@ def run(arguments: argparse.Namespace) -> int:
     path = _find_config(arguments.config)
     check_figure_files(arguments, [path, *arguments.data], "classify")
 
+    from ..core.config import read_settings
     from ..core.devices import choose_device
     from ..experiments.classify.config import Experiment
     from ..experiments.classify.job import Job
     from ..experiments.classify.table import as_text
-    from ..training.config_file import read_settings
 
     experiment = read_settings(path, Experiment, arguments.set)
     results = Job(experiment, arguments.data, choose_device(arguments.device)).run(in_terminal)

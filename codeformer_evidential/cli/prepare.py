@@ -41,11 +41,11 @@ def run(arguments: argparse.Namespace) -> int:
     for number, name in enumerate(names, 1):
         try:
             done.append(prepare_photo(photos / name, output, detector, choice.min_score, choice.min_face))
-            outcome = f"{done[-1].saved} saved, {done[-1].too_small} too small"
+            outcome = "{} saved, {} too small".format(*done[-1])
         except (InputError, MissingExtraError, RestorationError) as error:
             outcome = f"failed: {error}"
         say(f"[{number}/{len(names)}] {name}: {outcome}")
-    saved, small = sum(each.saved for each in done), sum(each.too_small for each in done)
+    saved, small = (sum(each[column] for each in done) for column in (0, 1))
     failed = len(names) - len(done)
     counts = f"Faces under {choice.min_face} pixels (--min-face): {small}. Photos that failed: {failed}."
     if not saved:

@@ -34,12 +34,16 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", required=True, help="Aligned faces, in subfolders too.", **folder)
     parser.add_argument("--validation", help="Faces to validate on. Default: the last of --data.", **folder)
     parser.add_argument("-o", "--output", required=True, help="The same command resumes here.", **folder)
+    add_config_flags(parser, "steps=100 or optimiser.rate=1e-4")
+
+
+def add_config_flags(parser: argparse.ArgumentParser, examples: str) -> None:
     parser.add_argument(
         "--set",
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="Replace a config value, such as steps=100 or optimiser.rate=1e-4. May be repeated.",
+        help=f"Replace a config value, such as {examples}. May be repeated.",
     )
     add_flags(parser, ModelSettings, "hardware", only=["device"])
 
@@ -48,8 +52,8 @@ def run(arguments: argparse.Namespace) -> int:
     from ..core.distributed import join_processes
     from ..models import resolve_weights
     from ..training.assembly import Sources
-    from ..training.config_file import find_configs, read_config
-    from ..training.stages import train
+    from ..training.config import find_configs, read_config
+    from ..training.loop import train
 
     configs = [read_config(path, arguments.set) for path in find_configs(arguments.config)]
     sources = Sources(

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..media.tone import is_monochrome
 from .jpeg import MACROBLOCK, jpeg
 from .marks import faded, with_strokes
 from .presets import Damage, draw_damage
-from .toning import is_monochrome
 
 _BLUR_RADIUS = 20
 # 512 + 2 × 32 has only small prime factors, which suits the FFT.
@@ -30,7 +30,8 @@ def degrade(images: Tensor, preset: str, generator: torch.Generator) -> Tensor:
         The same shape and range in float32, rounded to 8-bit levels.
     """
     seeds = [int(torch.randint(2**62, (), generator=generator)) for _ in images]
-    return apply_damage(images, [draw_damage(preset, seed) for seed in seeds])
+    grey = map(is_monochrome, (images.detach().float().cpu().movedim(1, -1).numpy() + 1) * 127.5)
+    return apply_damage(images, [draw_damage(preset, *each) for each in zip(seeds, grey, strict=True)])
 
 
 @torch.no_grad()
@@ -46,8 +47,8 @@ def _apply_together(images: Tensor, damages: Sequence[Damage]) -> Tensor:
         images = images.float().contiguous()
         blurred = _blur((images + 1) * 127.5, damages)
         small = [
-            _add_noise(_shrink(face[None], damage), damage, monochrome)
-            for face, damage, monochrome in zip(blurred, damages, is_monochrome(images), strict=True)
+            _add_noise(_shrink(face[None], damage), damage)
+            for face, damage in zip(blurred, damages, strict=True)
         ]
         enlarged = [F.interpolate(x, images.shape[2:], mode="bilinear") for x in _save(small, damages)]
         damaged = torch.cat(enlarged).round_().clamp_(0, 255).div_(127.5).sub_(1)
@@ -85,12 +86,11 @@ def _shrink(face: Tensor, damage: Damage) -> Tensor:
     )
 
 
-def _add_noise(face: Tensor, damage: Damage, monochrome: Tensor) -> Tensor:
+def _add_noise(face: Tensor, damage: Damage) -> Tensor:
     if damage.noise:
         # Drawn on the CPU, so that a seed means the same damage on every device.
         noise = torch.randn(face.shape, generator=torch.Generator().manual_seed(damage.noise_seed))
-        noise = noise.to(face.device)
-        face = face + damage.noise * torch.where(monochrome | damage.grain, noise[:, :1], noise)
+        face = face + damage.noise * (noise[:, :1] if damage.grain else noise).to(face.device)
     return face.round().clamp(0, 255)
 
 

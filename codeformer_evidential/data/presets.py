@@ -59,12 +59,15 @@ class Damage:
     fading_seed: int | None = None
 
 
-def draw_damage(name: str, seed: int) -> Damage:
+def draw_damage(name: str, seed: int, monochrome: bool = False) -> Damage:
+    """A `monochrome` face gets no coloured noise."""
     if name == "strokes":
         return Damage(shrink=1, stroke_seed=seed)
     if name == "faded":
         choice = random.Random(f"faded {seed}")
-        return replace(draw_damage(choice.choice(list(PRESETS)), seed), fading_seed=choice.getrandbits(32))
+        return replace(
+            draw_damage(choice.choice(list(PRESETS)), seed, monochrome), fading_seed=choice.getrandbits(32)
+        )
     if name not in PRESETS:
         raise SettingsError(f"The damage preset is {name!r}, but must be one of {', '.join(PRESETS)}.")
     preset, draw = PRESETS[name], random.Random(seed)
@@ -78,6 +81,6 @@ def draw_damage(name: str, seed: int) -> Damage:
         blur=(sigma, across, draw.uniform(-math.pi, math.pi)),
         noise=draw.uniform(*preset.noise),
         noise_seed=draw.getrandbits(32),
-        grain=preset.grain,
+        grain=preset.grain or monochrome,
         qualities=tuple(int(draw.uniform(*preset.quality)) for _ in range(draw.randint(*preset.saves))),
     )

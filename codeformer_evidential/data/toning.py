@@ -1,4 +1,4 @@
-"""Grey and sepia prints: making them, and telling them from colour."""
+"""Making grey and sepia prints."""
 
 import torch
 from torch import Tensor
@@ -6,9 +6,6 @@ from torch import Tensor
 # Added to R, G and B at full sepia, on the [−1, 1] scale.
 _SEPIA_SHADOWS = (0.30, 0.14, 0.0)
 _SEPIA_HIGHLIGHTS = (0.0, -0.12, -0.38)
-
-# Two 8-bit levels.
-_MONOCHROME_TOLERANCE = 2 / 127.5
 
 
 def luma(images: Tensor) -> Tensor:
@@ -44,9 +41,7 @@ def tone_by(images: Tensor, probability: float, draws: Tensor) -> Tensor:
 
 
 def is_monochrome(images: Tensor) -> Tensor:
-    """(B,) booleans: whether every channel is a linear function of brightness, as in grey and sepia."""
-    sample = images[..., ::8, ::8]
-    centred = sample - sample.mean((2, 3), keepdim=True)
-    grey = luma(centred)
-    slope = (centred * grey).mean((2, 3), keepdim=True) / (grey.square().mean((2, 3), keepdim=True) + 1e-8)
-    return (centred - slope * grey).square().mean((1, 2, 3)).sqrt() < _MONOCHROME_TOLERANCE
+    """`media.tone`'s test on a batch."""
+    from ..media.tone import is_monochrome
+
+    return torch.tensor([is_monochrome(x) for x in (images.movedim(1, -1).numpy() + 1) * 127.5])

@@ -1,4 +1,4 @@
-"""Metrics that need another network's weights. Nothing is downloaded for them."""
+"""Metrics that need another network's weights."""
 
 import warnings
 from collections.abc import Callable
@@ -27,20 +27,26 @@ def cached_vgg() -> Path | None:
     return path if path.is_file() and find_spec("lpips") else None
 
 
-def load_lpips(path: Path) -> Metric:
-    """LPIPS 0.1, the VGG variant."""
+def lpips_network(path: Path | None = None) -> torch.nn.Module:
+    """LPIPS 0.1, the VGG variant, frozen. With no `path`, torchvision downloads its VGG-16 once."""
     require_extra("LPIPS", "lpips", "lpips")
-    import lpips
+    from lpips import LPIPS
 
-    with warnings.catch_warnings(action="ignore"):  # It calls torchvision in a deprecated way.
-        network = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)
     try:
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-        names = network.net.state_dict()
-        network.net.load_state_dict({name: stored[f"features.{name.partition('.')[2]}"] for name in names})
+        with warnings.catch_warnings(action="ignore"):  # It calls torchvision in a deprecated way.
+            network = LPIPS(net="vgg", pnet_rand=path is not None, verbose=False)
+        if path:
+            stored, names = torch.load(path, map_location="cpu", weights_only=True), network.net.state_dict()
+            network.net.load_state_dict({x: stored[f"features.{x.partition('.')[2]}"] for x in names})
     except Exception as error:  # Unpickling damaged bytes can raise nearly anything.
-        raise CheckpointError(f"Cannot read {path} as torchvision's VGG-16 ({first_line(error)}).") from error
-    return torch.inference_mode()(lambda picture, clean: float(network(*to_batch([picture, clean]).split(1))))
+        failure = f"read {path} as" if path else "download"
+        raise CheckpointError(f"Cannot {failure} torchvision's VGG-16 ({first_line(error)}).") from error
+    return network.requires_grad_(False)
+
+
+def load_lpips(path: Path) -> Metric:
+    network = lpips_network(path)
+    return lambda picture, clean: float(network(*to_batch([picture, clean]).split(1)))
 
 
 def load_identity(path: Path) -> Metric:

@@ -1,9 +1,8 @@
 """Evidential deep learning for any classifier. Depends on torch alone."""
 
-from .activations import ACTIVATIONS, Activation, ReadOut, evidence, log_evidence
 from .blending import blend_codes
 from .losses import annealed, evidential_loss, softmax_loss, vacuity_loss
-from .opinion import Opinion
+from .opinion import ACTIVATIONS, Activation, Opinion, ReadOut, evidence, log_evidence
 
 __all__ = [
     "ACTIVATIONS",

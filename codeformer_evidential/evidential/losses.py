@@ -12,9 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from .activations import Activation, at_least_float32, log_evidence
 from .gamma import digamma_remainder, lgamma_remainder, trigamma_remainder
-from .opinion import Opinion
+from .opinion import Activation, Opinion, at_least_float32, log_evidence
 
 Fit = Literal["likelihood", "cross_entropy", "squared_error"]
 """Type-II likelihood, or the Bayes risk of cross-entropy or of squared error."""

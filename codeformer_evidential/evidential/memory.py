@@ -53,15 +53,15 @@ class Memory(nn.Module):
     def write(self, embedding: Tensor, probability: Tensor, target: Tensor) -> None:
         """Take in 3 to 49 random samples of a batch: (N, K), (N, K) and (N,)."""
         chosen = torch.randperm(len(target))[: int(torch.randint(*CONTEXT_SIZES, ()))]
-        self.take_in(self.news(embedding[chosen], probability[chosen], target[chosen], self.draw()))
+        self.apply_update(self.update(embedding[chosen], probability[chosen], target[chosen], self.draw()))
 
     @torch.no_grad()
-    def news(self, embedding: Tensor, probability: Tensor, target: Tensor, drawn: Tensor) -> Tensor:
+    def update(self, embedding: Tensor, probability: Tensor, target: Tensor, drawn: Tensor) -> Tensor:
         """(cells, K): what the samples have to write. It is a sum over them."""
         return self.attention(embedding, drawn).T @ (F.one_hot(target, self.cells.shape[1]) + probability)
 
-    def take_in(self, news: Tensor) -> None:
-        self.cells.lerp_(news, 1 - _KEPT).tanh_()
+    def apply_update(self, update: Tensor) -> None:
+        self.cells.lerp_(update, 1 - _KEPT).tanh_()
 
 
 class MemoryHead(nn.Module):
@@ -95,7 +95,7 @@ class Context(Memory):
         self.labels = F.one_hot(target[chosen], self.cells.shape[1]).to(embedding.dtype)
 
 
-def turing_loss(logits: Tensor, read_out: Tensor, target: Tensor, kl_weight: float = 1e-3) -> Tensor:
+def etp_loss(logits: Tensor, read_out: Tensor, target: Tensor, kl_weight: float = 1e-3) -> Tensor:
     """(...): the Bayes risk of cross-entropy, plus `kl_weight` · KL(Dir(α) ‖ Dir(exp(read_out)))."""
     # At α = exp(15) the log-gammas are near 5e7, and float32 keeps nothing of their difference.
     alpha, prior = logits.double().exp(), read_out.double().exp()

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..evidential import ReadOut
-from ..evidential.activations import log_evidence
+from ..evidential.opinion import log_evidence
 from ..faces.geometry import smoothstep
 from ..media.tone import luma
 from ..models import Prediction

@@ -12,9 +12,8 @@ from ..models import VQGAN, Architecture, Checkpoint, CodeFormer, InferenceDefau
 from ..models.checkpoint import Network
 from .codebook_stage import CodebookStage, vqgan_checkpoint
 from .config import Config
-from .encodings import Encodings
-from .losses import Critic
-from .restorer_stage import RestorerStage, learnt_parts
+from .losses import ImageLoss
+from .restorer_stage import EncoderCache, RestorerStage, learnt_parts
 from .stage import Stage
 
 TEACHER_FILE = "teacher.safetensors"
@@ -30,7 +29,7 @@ class Sources:
     vqgan_only: bool = False
     """Leave out `init`'s transformer and fusion."""
 
-    encodings: Encodings | None = None
+    encodings: EncoderCache | None = None
     """For Stage II runs that differ in their objective alone, and leave the encoder frozen."""
 
     def start(self) -> Checkpoint | None:
@@ -45,8 +44,8 @@ def build_stage(config: Config, sources: Sources, init: Checkpoint | None, devic
     torch.manual_seed(config.seed)
     if config.stage == 1:
         vqgan = _place(init.vqgan() if init else VQGAN(architecture), device)
-        critic = Critic(config.picture, sources.backbones, device)
-        return CodebookStage(config, vqgan, critic, seeded=init is not None)
+        image_loss = ImageLoss(config.picture, sources.backbones, device)
+        return CodebookStage(config, vqgan, image_loss, seeded=init is not None)
     assert init is not None
     if config.objective.memory or init.architecture.memory:
         architecture = replace(architecture, memory=True)
@@ -55,7 +54,7 @@ def build_stage(config: Config, sources: Sources, init: Checkpoint | None, devic
     return RestorerStage(
         config,
         _place(network, device),
-        Critic(config.picture, sources.backbones, device) if config.stage == 3 else None,
+        ImageLoss(config.picture, sources.backbones, device) if config.stage == 3 else None,
         _place(teacher, device),
         config.defaults or _inherited(init.defaults, config),
         sources.encodings,
@@ -141,8 +140,10 @@ def _teacher(sources: Sources, init: Checkpoint) -> VQGAN:
     path = sources.teacher
     if path is None and sources.init and (beside := sources.init.with_name(TEACHER_FILE)).is_file():
         path = beside if sha256_of(beside) == init.provenance.get("teacher_sha256") else None
-    if path is None:
-        return init.vqgan()
+    return load_teacher(path, init) if path else init.vqgan()
+
+
+def load_teacher(path: Path, init: Checkpoint) -> VQGAN:
     teacher, codebook = load_checkpoint(path).vqgan(), init.vqgan().codebook
     # One of the two may have been saved in half precision.
     if teacher.codebook.shape != codebook.shape or not torch.allclose(teacher.codebook, codebook, 1e-3, 1e-4):

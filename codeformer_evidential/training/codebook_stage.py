@@ -8,10 +8,10 @@ from torch import Tensor
 from ..core.distributed import Processes
 from ..models import GRID_SIZE, VQGAN, Checkpoint
 from ..models.vqgan import to_tokens
-from .augment import Samples, Stream, random_for
 from .config import Config
-from .losses import Critic
-from .stage import Moment, Stage, Terms
+from .data import Batch, Stream, random_for
+from .losses import ImageLoss
+from .stage import Clock, Stage, Terms
 
 _DECAY = 0.95
 _DEAD = 0.1
@@ -25,8 +25,8 @@ _SETTLED = 0.9
 
 
 class CodebookStage(Stage):
-    def __init__(self, config: Config, network: VQGAN, critic: Critic, *, seeded: bool) -> None:
-        super().__init__(config, network, critic)
+    def __init__(self, config: Config, network: VQGAN, image_loss: ImageLoss, *, seeded: bool) -> None:
+        super().__init__(config, network, image_loss)
         self.codes = network.codebook.requires_grad_(False)
         self.usage = torch.full_like(self.codes[:, 0], float(seeded))
         self.state = {"codes": self.codes, "usage": self.usage}
@@ -34,52 +34,52 @@ class CodebookStage(Stage):
         self.counts = torch.zeros_like(self.usage)
         self.sums, self.candidates = torch.zeros_like(self.codes), torch.zeros_like(self.codes)
 
-    def loss(self, samples: Samples, moment: Moment) -> tuple[Tensor, Terms]:
-        latent = self.network.encoder(samples.clean)[0].float()
+    def loss(self, batch: Batch, clock: Clock) -> tuple[Tensor, Terms]:
+        latent = self.network.encoder(batch.clean)[0].float()
         indices = self.network.quantize.nearest(latent.detach())
-        self._gather(to_tokens(latent.detach()), indices, samples, moment)
+        self._gather(to_tokens(latent.detach()), indices, batch, clock)
         # The first latents seed the codes, and until then there is nothing to quantise to.
         quantised = self.network.quantize(indices) if self.usage.any() else latent.detach()
         output = self.network.generator(latent + (quantised - latent).detach())
-        loss, terms = self.picture_loss(output, samples, moment)
+        loss, terms = self.picture_loss(output, batch, clock)
         commitment = (latent - quantised).square().mean((1, 2, 3))
         return loss + self.config.codebook.commitment * commitment, terms | {"commitment": commitment}
 
-    def _gather(self, tokens: Tensor, indices: Tensor, samples: Samples, moment: Moment) -> None:
+    def _gather(self, tokens: Tensor, indices: Tensor, batch: Batch, clock: Clock) -> None:
         tokens, indices = tokens.flatten(0, 1), indices.flatten()
         self.counts += torch.bincount(indices, minlength=len(self.codes))
         self.sums += torch.zeros_like(self.sums).index_add_(0, indices, tokens)
         # Each code has one token of the whole batch to restart from. Whoever holds that token supplies it.
-        order = random_for(samples.seed, Stream.RESTART, moment.step).permutation(
+        order = random_for(batch.seed, Stream.RESTART, clock.step).permutation(
             max(self.config.batch * GRID_SIZE**2, len(self.codes))
         )
         places = torch.from_numpy(order[: len(self.codes)] % (self.config.batch * GRID_SIZE**2))
-        places = places.to(tokens.device) - samples.numbers[0] % self.config.batch * GRID_SIZE**2
+        places = places.to(tokens.device) - batch.numbers[0] % self.config.batch * GRID_SIZE**2
         here = (places >= 0) & (places < len(tokens))
         self.candidates += tokens[places.clamp(0, len(tokens) - 1)] * here[:, None]
 
-    def end_step(self, moment: Moment, processes: Processes, *, sound: bool) -> None:
+    def end_step(self, clock: Clock, processes: Processes, *, finite: bool) -> None:
         gathered = (self.counts, self.sums, self.candidates)
         processes.add_up(gathered)
-        plain = moment.step < self.config.codebook.plain_steps and moment.progress < _SEEDED
-        if sound and (self.usage.any() or not plain):
-            self._update(moment)
+        plain = clock.step < self.config.codebook.plain_steps and clock.progress < _SEEDED
+        if finite and (self.usage.any() or not plain):
+            self._update(clock)
         for tensor in gathered:
             tensor.zero_()
 
-    def _update(self, moment: Moment) -> None:
+    def _update(self, clock: Clock) -> None:
         if self.usage.any():
             weight = (1 - _DECAY) / self.counts.mean()
             self.usage.mul_(_DECAY).add_(weight * self.counts)
             pull = weight * (self.sums - self.counts[:, None] * self.codes)
             self.codes += pull / self.usage[:, None].clamp(min=1e-9)
-            if moment.progress > _SETTLED:
+            if clock.progress > _SETTLED:
                 return
         dead = self.usage < _DEAD
         self.codes[dead], self.usage[dead] = self.candidates[dead], 1.0
 
-    def examine(self, samples: Samples) -> tuple[Terms, Terms]:
-        indices = self.network.quantize.nearest(self.network.encoder(samples.clean)[0])
+    def infer(self, batch: Batch) -> tuple[Terms, Terms]:
+        indices = self.network.quantize.nearest(self.network.encoder(batch.clean)[0])
         return {"output": self.network.generator(self.network.quantize(indices))}, {"used": indices}
 
     def checkpoint(self) -> Checkpoint:

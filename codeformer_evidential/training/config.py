@@ -1,16 +1,21 @@
 """Every key of a training config. Where a value is a list of draws, repeating an entry makes it likelier."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
+from ..core.config import read_settings
 from ..core.errors import SettingsError
+from ..core.files import shipped
 from ..core.options import check_options, option
 from ..data.presets import KINDS
 from ..evidential import ReadOut
 from ..evidential.losses import Fit
-from ..models import Architecture, InferenceDefaults
+from ..models import BUNDLED, OFFICIAL, TINY, Architecture, InferenceDefaults
 
 Part = Literal["encoder", "transformer", "head", "evidence", "fusion", "generator"]
+_ARCHITECTURES = {"official": OFFICIAL, "bundled": BUNDLED, "tiny": TINY}
 
 
 def _require(condition: object, message: str) -> None:
@@ -182,3 +187,24 @@ class Config:
 
     def phase_at(self, progress: float) -> Phase:
         return next(phase for phase in reversed(self.phases) if phase.start <= progress)
+
+
+def find_configs(name: str) -> list[Path]:
+    """One file, or a folder's three stages. What is not a path is looked up among the shipped configs."""
+    built_in = shipped("configs")
+    for path in (Path(name).expanduser(), built_in / name, built_in / f"{name}.yaml"):
+        stages = [path / f"stage{number}.yaml" for number in (1, 2, 3)]
+        if path.is_file():
+            return [path]
+        if all(stage.is_file() for stage in stages):
+            return stages
+    paths = (path for path in built_in.rglob("*.yaml") if path.parent.name not in ("classify", "repair"))
+    known = sorted(path.relative_to(built_in).with_suffix("").as_posix() for path in paths)
+    raise SettingsError(
+        f"{name} is neither a config file nor a folder with stage1.yaml to stage3.yaml. "
+        f"Shipped: {', '.join([*_ARCHITECTURES, *known])}."
+    )
+
+
+def read_config(path: Path, overrides: Sequence[str] = ()) -> Config:
+    return read_settings(path, Config, overrides, {"architecture": _ARCHITECTURES})

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from itertools import count
@@ -13,21 +14,21 @@ import torch
 
 from ..core.distributed import Processes
 from ..core.errors import CodeFormerError, OutputError, SettingsError
-from ..core.files import PARTIAL_SUFFIX, sha256_of
+from ..core.files import PARTIAL_SUFFIX, sha256_of, write_atomically
 from ..core.folders import check_outside
 from ..core.weights import MODEL_FILE
 from ..models import Checkpoint, save_checkpoint
 from .assembly import TEACHER_FILE, Sources, build_stage
 from .codebook_stage import vqgan_checkpoint
 from .config import Config
-from .data import Faces
-from .monitor import Monitor
+from .data import FaceDataset
+from .logger import Logger
+from .losses import ImageLoss
 from .optimiser import learning_rate
 from .restorer_stage import RestorerStage
-from .stage import Moment
+from .stage import Clock
 from .state import STATE_FILE, Progress, load_state, save_state
-from .step import Learner
-from .validation import validate
+from .trainer import Trainer, validate
 
 BEST_FILE = "best.safetensors"
 _PATIENCE = 5
@@ -65,10 +66,10 @@ class Run:
         check_folder(folder, sources)
         if config.batch % processes.count:
             raise SettingsError(f"batch is {config.batch}, which {processes.count} processes cannot share.")
-        self.faces = Faces(sources.data)
+        self.faces = FaceDataset(sources.data)
         init = sources.start()
-        self.learner = Learner(build_stage(config, sources, init, processes.device), processes)
-        validation = Faces(sources.validation) if sources.validation else None
+        self.trainer = Trainer(build_stage(config, sources, init, processes.device), processes)
+        validation = FaceDataset(sources.validation) if sources.validation else None
         if validation:
             self.faces.leave_out(validation.folder)
             self.held_out = validation.first(config.validation_faces)
@@ -84,8 +85,8 @@ class Run:
         }
         self.progress = Progress(run=json.loads(json.dumps(run)))
         if (folder / STATE_FILE).exists():
-            self.progress = load_state(folder / STATE_FILE, self.progress.run, self.learner.tensors())
-        self.monitor: Monitor | None = None
+            self.progress = load_state(folder / STATE_FILE, self.progress.run, self.trainer.tensors())
+        self.logger: Logger | None = None
 
     @property
     def spent(self) -> float:
@@ -98,72 +99,70 @@ class Run:
         with ExitStack() as stack:
             if self.processes.leads:
                 self._open_folder()
-                self.monitor = stack.enter_context(Monitor(self.folder, self.progress.step))
+                self.logger = stack.enter_context(Logger(self.folder, self.progress.step))
                 verb = f"resuming at step {self.progress.step}" if self.progress.step else "starting"
                 faces = f"{len(self.faces.names)} faces and {len(self.held_out)} to validate"
-                self.monitor.say(f"Stage {self.config.stage} in {self.folder}: {verb}, with {faces}.")
+                self.logger.say(f"Stage {self.config.stage} in {self.folder}: {verb}, with {faces}.")
             if not self.progress.history:
-                self._check()
+                self._validate_and_save()
             if self.spent < 1:
                 self._steps()
-            if self.monitor and self.progress.skipped:
-                self.monitor.say(f"Unusable pictures skipped: {len(self.progress.skipped)}.")
+            if self.logger and self.progress.skipped:
+                self.logger.say(f"Unusable pictures skipped: {len(self.progress.skipped)}.")
         self.processes.wait()
 
     def _open_folder(self) -> None:
         # The state comes first: it marks the folder as this run's.
         if not (self.folder / STATE_FILE).exists():
-            save_state(self.folder / STATE_FILE, self.progress, self.learner.tensors())
+            save_state(self.folder / STATE_FILE, self.progress, self.trainer.tensors())
         for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
-        if isinstance(self.learner.stage, RestorerStage) and not (self.folder / TEACHER_FILE).exists():
-            save_checkpoint(vqgan_checkpoint(self.learner.stage.teacher), self.folder / TEACHER_FILE)
+        if isinstance(self.trainer.stage, RestorerStage) and not (self.folder / TEACHER_FILE).exists():
+            save_checkpoint(vqgan_checkpoint(self.trainer.stage.teacher), self.folder / TEACHER_FILE)
 
     def _steps(self) -> None:
         progress, failures = self.progress, 0
         threads = self.processes.reading_threads
-        batches = self.faces.stream(map(self.learner.share, count(progress.step)), self.config.seed, threads)
+        batches = self.faces.stream(map(self.trainer.share, count(progress.step)), self.config.seed, threads)
         origin = time.monotonic() - progress.seconds
         with closing(batches):
             while self.spent < 1:
                 epoch = progress.step * self.config.batch / len(self.faces.names)
-                moment, started = Moment(progress.step, epoch, self.spent), time.monotonic()
+                clock, started = Clock(progress.step, epoch, self.spent), time.monotonic()
                 faces = next(batches)
                 waited = time.monotonic() - started
-                terms = self.learner.step(faces, moment)
+                terms = self.trainer.step(faces, clock)
                 failures = 0 if terms else failures + 1
                 # All processes go by the leader's clock, or they would stop at different steps.
-                progress.step, progress.seconds = moment.step + 1, self._leaders(time.monotonic() - origin)
+                progress.step, progress.seconds = (
+                    clock.step + 1,
+                    self.processes.gather(time.monotonic() - origin)[0],
+                )
                 if failures and (failures == _PATIENCE or self.spent >= 1):
                     raise DivergedError("loss", progress.step)
-                self._show(
-                    moment, terms, {"data_seconds": waited, "step_seconds": time.monotonic() - started}
-                )
+                self._show(clock, terms, {"data_seconds": waited, "step_seconds": time.monotonic() - started})
                 if terms and (self.spent >= 1 or progress.step % self.config.check_every == 0):
-                    self._check()
+                    self._validate_and_save()
 
-    def _leaders(self, value: float) -> float:
-        return self.processes.gather(value)[0]
+    def _show(self, clock: Clock, terms: dict[str, float] | None, times: dict[str, float]) -> None:
+        if self.logger and terms:
+            rate = learning_rate(self.config.optimiser, clock.step, clock.progress)
+            self.logger.stepped(self.progress.step, self.spent, terms | times | {"rate": rate})
+        elif self.logger:
+            self.logger.say(f"step {self.progress.step}: the loss is not finite, so the step is left out.")
 
-    def _show(self, moment: Moment, terms: dict[str, float] | None, times: dict[str, float]) -> None:
-        if self.monitor and terms:
-            rate = learning_rate(self.config.optimiser, moment.step, moment.progress)
-            self.monitor.stepped(self.progress.step, self.spent, terms | times | {"rate": rate})
-        elif self.monitor:
-            self.monitor.say(f"step {self.progress.step}: the loss is not finite, so the step is left out.")
-
-    def _check(self) -> None:
+    def _validate_and_save(self) -> None:
         skipped = {k: v for each in self.processes.gather(self.faces.skipped.copy()) for k, v in each.items()}
-        if self.monitor is None:
+        if self.logger is None:
             return
         progress, config = self.progress, self.config
         for name in sorted(skipped.keys() - progress.skipped.keys()):
             progress.skipped[name] = skipped[name]
             if len(progress.skipped) <= _NAMED_SKIPS:
-                self.monitor.say(f"Skipped {name}: {skipped[name]}")
-        with self.learner.average.applied():
-            with self.learner.autocast():
-                figures, sheet = validate(self.learner.stage, self.held_out, self.processes.device)
+                self.logger.say(f"Skipped {name}: {skipped[name]}")
+        with self.trainer.ema.applied():
+            with self.trainer.autocast():
+                figures, sheet = validate(self.trainer.stage, self.held_out, self.processes.device)
             if not all(map(math.isfinite, figures.values())):
                 raise DivergedError("validation result", progress.step)
             checkpoint = self._checkpoint(figures)
@@ -174,13 +173,13 @@ class Run:
         if progress.step:
             save_checkpoint(checkpoint, self.folder / MODEL_FILE)
         record = {"step": progress.step, "seconds": progress.seconds, "skipped": len(progress.skipped)}
-        progress.history.append(record | {"train": self.monitor.take_means(), "validation": figures})
-        self.monitor.validated(progress.history, sheet)
+        progress.history.append(record | {"train": self.logger.take_means(), "validation": figures})
+        self.logger.validated(progress.history, sheet)
         # Last, so that a run killed in between does this step again and leaves nothing out.
-        save_state(self.folder / STATE_FILE, progress, self.learner.tensors())
+        save_state(self.folder / STATE_FILE, progress, self.trainer.tensors())
 
     def _checkpoint(self, figures: dict[str, float]) -> Checkpoint:
-        checkpoint, teacher = self.learner.stage.checkpoint(), self.folder / TEACHER_FILE
+        checkpoint, teacher = self.trainer.stage.checkpoint(), self.folder / TEACHER_FILE
         precision = getattr(torch, self.config.save_as)
         provenance: dict[str, Any] = {
             "stage": self.config.stage,
@@ -194,3 +193,38 @@ class Run:
         }
         tensors = {name: x.to("cpu", precision, copy=True) for name, x in checkpoint.tensors.items()}
         return replace(checkpoint, tensors=tensors, provenance=provenance)
+
+
+def train(configs: Sequence[Config], sources: Sources, folder: Path, processes: Processes) -> Path:
+    """The trained checkpoint. Several stages get a subfolder each, and the last one's result is copied up."""
+    if len(configs) == 1:
+        train_stage(configs[0], sources, folder, processes)
+        return folder / MODEL_FILE
+    if [config.stage for config in configs] != [1, 2, 3]:
+        raise SettingsError("stage1.yaml to stage3.yaml must say stage: 1, 2 and 3.")
+    for name in (MODEL_FILE, TEACHER_FILE):
+        if (folder / name).exists() and not (folder / "stage3" / name).exists():
+            raise OutputError(f"{folder / name} exists, and is not of these stages. Choose another folder.")
+    for config in configs[1:]:
+        # Weights that a later stage lacks must not come to light only after hours of the first.
+        ImageLoss(config.picture, sources.backbones, torch.device("cpu"))
+    for config in configs:
+        latest = folder / f"stage{config.stage}"
+        train_stage(config, sources, latest, processes)
+        sources = replace(sources, init=latest / MODEL_FILE)
+    if processes.leads:
+        for name in (TEACHER_FILE, MODEL_FILE):
+            write_atomically(folder / name, (latest / name).read_bytes())
+    return folder / MODEL_FILE
+
+
+def train_stage(config: Config, sources: Sources, folder: Path, processes: Processes) -> None:
+    if processes.device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+    try:
+        Run(config, sources, folder, processes).train()
+    except torch.OutOfMemoryError as error:
+        raise SettingsError(
+            f"{config.micro_batch} faces at once do not fit in memory. Lower it with --set micro_batch=N: "
+            "the result stays the same."
+        ) from error

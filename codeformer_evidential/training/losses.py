@@ -1,4 +1,4 @@
-"""The picture loss: L1, feature distances and a patch GAN, balanced face by face."""
+"""The loss on pixels (L1, feature distances and a patch GAN, balanced face by face), and that on codes."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,8 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .backbones import BACKBONES, load_backbone, load_lpips
-from .config import PictureLoss
+from ..data.toning import to_levels
+from ..evaluation.perceptual import lpips_network
+from ..evidential import annealed, evidential_loss, softmax_loss, vacuity_loss
+from ..models import GRID_SIZE
+from .backbones import BACKBONES, load_backbone
+from .config import Objective, PictureLoss
 
 Views = dict[str, list[Tensor]]
 """Feature maps by backbone, and the picture itself under `pixels`."""
@@ -65,7 +69,7 @@ def _size(gradient: Tensor) -> Tensor:
     return torch.linalg.vector_norm(gradient, dim=(1, 2, 3), keepdim=True)
 
 
-class Critic:
+class ImageLoss:
     """Every loss is (B,) and depends on its own face alone, so batches can be split at will."""
 
     def __init__(self, settings: PictureLoss, backbones: Path | None, device: torch.device) -> None:
@@ -73,7 +77,7 @@ class Critic:
         self.backbones = {
             name: load_backbone(name, backbones, device) for name in BACKBONES if getattr(settings, name)
         }
-        self.lpips = load_lpips(device) if settings.lpips else None
+        self.lpips = lpips_network().to(device) if settings.lpips else None
         self.discriminator = None
         if settings.adversarial:
             widths = {name: backbone.widths for name, backbone in self.backbones.items()}
@@ -125,3 +129,41 @@ def _balanced(picture: Tensor, anchor: Tensor, others: Sequence[tuple[Tensor, fl
             (gradient,) = torch.autograd.grad(term.sum(), picture, retain_graph=True)
             total = total + ratio * (size / (_size(gradient) + 1e-12)).clamp(max=1) * gradient
     return total
+
+
+_HALF_WRONG = 10.0
+"""The mean absolute error of a cell, on the 0–255 scale, at which vacuity should be one half."""
+
+
+def code_loss(objective: Objective, logits: Tensor, target: Tensor, epoch: float) -> Tensor:
+    """(B,), the mean over positions."""
+    if objective.tracking or objective.read_out == "softmax":
+        return softmax_loss(logits, target).mean(-1)
+    return evidential_loss(
+        logits,
+        target,
+        objective.read_out,
+        fit=objective.fit,
+        kl_weight=annealed(objective.kl_weight, epoch, objective.kl_ramp),
+        correct_evidence=objective.correct_evidence,
+    ).mean(-1)
+
+
+def tracking_loss(logits: Tensor, cell_errors: Tensor) -> Tensor:
+    """(B,). Teaches vacuity the error in pixels, in which a near-identical code counts as no mistake."""
+    squares = (cell_errors / _HALF_WRONG).square()
+    return vacuity_loss(logits, squares / (1 + squares)).mean(-1)
+
+
+def _difference(output: Tensor, clean: Tensor) -> Tensor:
+    """On the 0–255 scale, between the pixels that would be saved."""
+    return (to_levels(output.detach().float()) - clean) * 127.5
+
+
+def psnr(output: Tensor, clean: Tensor) -> Tensor:
+    return 10 * torch.log10(255**2 / _difference(output, clean).square().mean((1, 2, 3)).clamp(min=1e-10))
+
+
+def cell_errors(output: Tensor, clean: Tensor) -> Tensor:
+    """(B, 256): the mean absolute error of each code's cell."""
+    return F.adaptive_avg_pool2d(_difference(output, clean).abs().mean(1), GRID_SIZE).flatten(1)

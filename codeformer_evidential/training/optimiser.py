@@ -103,7 +103,7 @@ class Optimiser:
             self.parameters[name].sub_(update.reshape(self.parameters[name].shape), alpha=rate * scale)
 
 
-class Average:
+class EMA:
     def __init__(self, parameters: Mapping[str, Tensor], decay: float) -> None:
         self.parameters, self.decay = parameters, decay
         self.state = {name: parameter.detach().clone() for name, parameter in parameters.items()}

@@ -1,7 +1,6 @@
 """Aligned training faces, cut out of whole photos."""
 
 import hashlib
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..faces import Detector, crop_face, find_faces, fit_alignment
@@ -10,14 +9,13 @@ from ..media import Picture, read_picture, write_picture
 _LONGEST_STEM = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    saved: int
-    too_small: int
+def prepare_photo(
+    path: Path, output: Path, detector: Detector, min_score: float, min_face: int
+) -> tuple[int, int]:
+    """The number of faces saved, and of those that are too small.
 
-
-def prepare_photo(path: Path, output: Path, detector: Detector, min_score: float, min_face: int) -> Prepared:
-    """Files are named by their pixels, so many folders can fill one `output`, and none replaces another's."""
+    Files are named by their pixels, so many folders can fill one `output`, and none replaces another's.
+    """
     pixels = read_picture(path).pixels
     found = find_faces(pixels, detector, min_score)
     large = [face for face in found if face.size >= min_face]
@@ -25,4 +23,4 @@ def prepare_photo(path: Path, output: Path, detector: Detector, min_score: float
         crop = crop_face(pixels, fit_alignment(face.landmarks))
         digest = hashlib.sha256(crop.tobytes()).hexdigest()[:12]
         write_picture(Picture(crop), output / f"{path.stem[:_LONGEST_STEM]}_{digest}.png")
-    return Prepared(len(large), len(found) - len(large))
+    return len(large), len(found) - len(large)

@@ -1,6 +1,6 @@
 """Stage II, which predicts the clean face's codes from a damaged one, and Stage III, which also decodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import cast
@@ -11,15 +11,12 @@ from torch.nn.utils import parametrize
 
 from ..core.distributed import Processes
 from ..evidential import blend_codes
-from ..models import VQGAN, Checkpoint, CodeFormer, InferenceDefaults, Prediction
-from .augment import Samples, Stream
+from ..evidential.memory import CONTEXT_SIZES, MemoryHead, etp_loss
+from ..models import GRID_SIZE, VQGAN, Checkpoint, CodeFormer, InferenceDefaults, Prediction
 from .config import Config, Part, Phase
-from .encodings import Encodings
-from .etp import TuringObjective
-from .losses import Critic
-from .metrics import cell_errors
-from .objective import code_loss, tracking_loss
-from .stage import Moment, Stage, Terms
+from .data import Batch, Stream, random_for
+from .losses import ImageLoss, cell_errors, code_loss, tracking_loss
+from .stage import Clock, Stage, Terms
 
 _PREFIXES: dict[Part, tuple[str, ...]] = {
     "encoder": ("encoder.",),
@@ -30,6 +27,7 @@ _PREFIXES: dict[Part, tuple[str, ...]] = {
     "generator": ("generator.",),
 }
 _CODE_PARTS: tuple[Part, ...] = ("encoder", "transformer", "head")
+_CACHE_BYTES = 2**31
 
 
 class SharedRow(nn.Module):
@@ -43,6 +41,53 @@ class SharedRow(nn.Module):
         return weight + self.row
 
 
+class ETPObjective:
+    """The draw and the written positions follow from the step, however its faces are shared out."""
+
+    def __init__(self, network: CodeFormer, config: Config) -> None:
+        self.embed, self.batch = network.idx_pred_layer[:-1], config.batch
+        self.memory = cast(MemoryHead, network.idx_pred_layer[-1]).memory
+        self.update = torch.zeros_like(self.memory.cells)
+
+    def loss(self, tokens: Tensor, target: Tensor, batch: Batch, clock: Clock) -> Tensor:
+        """(B,), the mean over positions."""
+        rng = random_for(batch.seed, Stream.MEMORY, clock.step)
+        drawn = self.memory.draw(torch.Generator().manual_seed(int(rng.integers(2**62))))
+        written = torch.zeros(self.batch, GRID_SIZE**2, dtype=torch.bool)
+        written.view(-1)[rng.choice(written.numel(), rng.integers(*CONTEXT_SIZES), replace=False)] = True
+        here = written[[number % self.batch for number in batch.numbers]].to(tokens.device)
+        with torch.autocast(tokens.device.type, enabled=False):
+            embedding = self.embed(tokens)
+            logits, read_out = self.memory(embedding, drawn)
+            self.update += self.memory.update(embedding[here], logits[here].softmax(-1), target[here], drawn)
+            return etp_loss(logits, read_out, target).mean(-1)
+
+    def end_step(self, processes: Processes, *, finite: bool) -> None:
+        processes.add_up([self.update])
+        if finite:
+            self.memory.apply_update(self.update)
+        self.update.zero_()
+
+
+class EncoderCache:
+    """A frozen encoder's labels and latents for the first batches, shared by runs on the same samples."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
+        self._bytes = 0
+
+    def get(
+        self, numbers: Sequence[int], encode: Callable[[], tuple[Tensor, Tensor]]
+    ) -> tuple[Tensor, Tensor]:
+        if known := self._known.get(tuple(numbers)):
+            return known
+        encoded = encode()
+        self._bytes += sum(tensor.nbytes for tensor in encoded)
+        if self._bytes <= _CACHE_BYTES:
+            self._known[tuple(numbers)] = encoded
+        return encoded
+
+
 def learnt_parts(config: Config) -> tuple[Part, ...]:
     return config.learn or (_CODE_PARTS if config.stage == 2 else (*_CODE_PARTS, "fusion"))
 
@@ -54,21 +99,21 @@ class RestorerStage(Stage):
         self,
         config: Config,
         network: CodeFormer,
-        critic: Critic | None,
+        image_loss: ImageLoss | None,
         teacher: VQGAN,
         defaults: InferenceDefaults,
-        encodings: Encodings | None,
+        encodings: EncoderCache | None,
     ) -> None:
-        super().__init__(config, network, critic)
+        super().__init__(config, network, image_loss)
         self.teacher, self.defaults, self.encodings = teacher.requires_grad_(False), defaults, encodings
         self.names = list(network.state_dict())
         parts = learnt_parts(config)
         if "evidence" in parts or config.objective.tracking:
             classifier = cast(nn.Linear, network.idx_pred_layer[1])
             parametrize.register_parametrization(classifier, "weight", SharedRow(classifier.weight))
-        self.turing = TuringObjective(network, config) if config.objective.memory else None
-        if self.turing:
-            self.state = {"memory": self.turing.memory.cells}
+        self.etp = ETPObjective(network, config) if config.objective.memory else None
+        if self.etp:
+            self.state = {"memory": self.etp.memory.cells}
         prefixes = tuple(prefix for part in parts for prefix in _PREFIXES[part])
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(name.startswith(prefixes))
@@ -77,38 +122,38 @@ class RestorerStage(Stage):
     def _label(self, clean: Tensor) -> Tensor:
         return self.teacher.quantize.nearest(self.teacher.encoder(clean)[0])
 
-    def loss(self, samples: Samples, moment: Moment) -> tuple[Tensor, Terms]:
-        phase, objective = self.config.phase_at(moment.progress), self.config.objective
-        decodes = self.config.stage == 3 and phase.picture_every and moment.step % phase.picture_every == 0
+    def loss(self, batch: Batch, clock: Clock) -> tuple[Tensor, Terms]:
+        phase, objective = self.config.phase_at(clock.progress), self.config.objective
+        decodes = self.config.stage == 3 and phase.picture_every and clock.step % phase.picture_every == 0
         presets = phase.damage if decodes or self.config.stage == 2 else ("heavy",)
-        target, latent, features = self._encode(samples, presets)
+        target, latent, features = self._encode(batch, presets)
         tokens = self.network.trunk(latent)
         prediction = self.network.classify(tokens, latent, features)
         terms = {
-            "code": self.turing.loss(tokens, target, samples, moment)
-            if self.turing
-            else code_loss(objective, prediction.logits, target, moment.epoch),
+            "code": self.etp.loss(tokens, target, batch, clock)
+            if self.etp
+            else code_loss(objective, prediction.logits, target, clock.epoch),
             "feature": (prediction.latent.float() - self.network.quantize(target)).square().mean((1, 2, 3)),
         }
         loss = objective.weight * terms["code"] + objective.feature_weight * terms["feature"]
         if decodes:
-            output = self._decode(prediction, samples, phase)
-            on_pixels, more = self.picture_loss(output, samples, moment)
+            output = self._decode(prediction, batch, phase)
+            on_pixels, more = self.picture_loss(output, batch, clock)
             loss, terms = loss + on_pixels, terms | more
         if objective.tracking:
             output = output if decodes else self._restore(prediction, self.defaults.fidelity_weight)
-            terms["tracking"] = tracking_loss(prediction.logits, cell_errors(output, samples.clean))
+            terms["tracking"] = tracking_loss(prediction.logits, cell_errors(output, batch.clean))
             loss = loss + objective.weight * terms["tracking"]
         return loss, terms
 
-    def _encode(self, samples: Samples, presets: Sequence[str]) -> tuple[Tensor, Tensor, dict[int, Tensor]]:
+    def _encode(self, batch: Batch, presets: Sequence[str]) -> tuple[Tensor, Tensor, dict[int, Tensor]]:
         """The labels, and the damaged faces' latent and features."""
         if self.encodings is None:
-            latent, features = self.network.encoder(samples.damaged(presets))
-            return self._label(samples.clean), latent, features
-        target, latent = self.encodings.recall(
-            samples.numbers,
-            lambda: (self._label(samples.clean), self.network.encoder(samples.damaged(presets))[0]),
+            latent, features = self.network.encoder(batch.damaged(presets))
+            return self._label(batch.clean), latent, features
+        target, latent = self.encodings.get(
+            batch.numbers,
+            lambda: (self._label(batch.clean), self.network.encoder(batch.damaged(presets))[0]),
         )
         return target, latent, {}
 
@@ -118,29 +163,29 @@ class RestorerStage(Stage):
         codes = blend_codes(opinion, self.network.codebook, defaults.top_t, defaults.vacuity_threshold)
         return self.network.decode(codes, prediction, fidelity, defaults.adain)
 
-    def _decode(self, prediction: Prediction, samples: Samples, phase: Phase) -> Tensor:
+    def _decode(self, prediction: Prediction, batch: Batch, phase: Phase) -> Tensor:
         with torch.no_grad():
-            opinion, counts = self.network.opinion(prediction), samples.draw(Stream.TOP_T, phase.top_t)
+            opinion, counts = self.network.opinion(prediction), batch.draw(Stream.TOP_T, phase.top_t)
             blends = {count: blend_codes(opinion, self.network.codebook, count, 0.0) for count in set(counts)}
             codes = torch.stack([blends[count][face] for face, count in enumerate(counts)])
         if not self.config.picture.reaches_encoder:
             prediction = replace(prediction, features={n: x.detach() for n, x in prediction.features.items()})
         fidelity = codes.new_tensor(
-            samples.draw(Stream.FIDELITY, phase.fidelity), dtype=prediction.latent.dtype
+            batch.draw(Stream.FIDELITY, phase.fidelity), dtype=prediction.latent.dtype
         )
         return self.network.decode(codes, prediction, fidelity.view(-1, 1, 1, 1))
 
-    def end_step(self, moment: Moment, processes: Processes, *, sound: bool) -> None:
-        if self.turing:
-            self.turing.end_step(processes, sound=sound)
+    def end_step(self, clock: Clock, processes: Processes, *, finite: bool) -> None:
+        if self.etp:
+            self.etp.end_step(processes, finite=finite)
 
-    def examine(self, samples: Samples) -> tuple[Terms, Terms]:
-        damaged = samples.damaged(self.config.phases[0].damage)
+    def infer(self, batch: Batch) -> tuple[Terms, Terms]:
+        damaged = batch.damaged(self.config.phases[0].damage)
         prediction, fidelity = self.network.predict(damaged), self.defaults.fidelity_weight
         opinion = self.network.opinion(prediction)
         pictures = {"input": damaged} | ({"w0": self._restore(prediction, 0.0)} if fidelity else {})
         pictures["output"] = self._restore(prediction, fidelity)
-        seen = {"right": prediction.logits.argmax(-1) == self._label(samples.clean)}
+        seen = {"right": prediction.logits.argmax(-1) == self._label(batch.clean)}
         return pictures, seen | ({"vacuity": opinion.vacuity} if opinion.trained else {})
 
     def checkpoint(self) -> Checkpoint:

@@ -47,7 +47,7 @@ def load_state(path: Path, run: Mapping[str, Any], tensors: Mapping[str, Tensor]
             values = json.loads(file.metadata()[_METADATA_KEY])
             check_version(values.pop("format_version"), FORMAT_VERSION, path)
             progress = Progress(**values)
-            for name, old, new in _differences(progress.run, run):
+            for name, old, new in differences(progress.run, run):
                 raise SettingsError(
                     f"{path.parent} holds another run: its {name} was {old}, and is now {new}. "
                     "Choose a new output folder; --init can name this one."
@@ -60,13 +60,13 @@ def load_state(path: Path, run: Mapping[str, Any], tensors: Mapping[str, Tensor]
     return progress
 
 
-def _differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
+def differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
     """Keys that a later release adds are no difference."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in (key for key in old if key not in _MAY_CHANGE):
-            yield from _differences(old[key], new.get(key), f"{name}.{key}".lstrip("."))
+            yield from differences(old[key], new.get(key), f"{name}.{key}".lstrip("."))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for one, other in zip(old, new, strict=True):
-            yield from _differences(one, other, name)
+            yield from differences(one, other, name)
     elif old != new:
         yield name, old, new

@@ -40,7 +40,7 @@ def test_the_three_variances_agree_with_sampling():
 
 def test_readings_of_known_logits(job):
     made = job(method=("exp",))
-    model = made.learner(made.experiment.settings()[0], 0).model
+    model = made.trainer(made.experiment.settings()[0], 0).model
     model.backbone = model.dense = torch.nn.Sequential()
     logits = torch.tensor([[4.0, 2.0, 1.0], [1e-30, 1e-25, 1e-30]]).log()
     found = measures.read(model, [(logits, torch.tensor([1, 1]))])
@@ -75,7 +75,7 @@ def test_augmentation_moves_each_picture_on_its_own():
 
 def test_fgsm_stays_within_epsilon_and_raises_the_loss(job):
     made = job()
-    model, test = made.learner(made.experiment.settings()[0], 0).model, made.data.test
+    model, test = made.trainer(made.experiment.settings()[0], 0).model, made.data.test
     clean = as_input(test.inputs, model)
     changed = attacked(model, clean, test.labels, 0.02)
     assert (changed - clean).abs().max().item() == pytest.approx(0.02, abs=1e-6)

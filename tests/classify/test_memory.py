@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.distributions import Dirichlet, Normal, kl_divergence
 
-from codeformer_evidential.evidential.memory import Context, Memory, turing_loss
+from codeformer_evidential.evidential.memory import Context, Memory, etp_loss
 from codeformer_evidential.experiments.classify.classifier import VariationalLinear
 
 
@@ -16,13 +16,13 @@ def seeded():
 @pytest.mark.parametrize("level", [-3.0, 0.0, 14.0])
 def test_the_divergence_agrees_with_torch_up_to_the_largest_logit(level):
     logits, read_out, target = torch.rand(8, 5) + level, torch.randn(8, 5), torch.arange(8) % 5
-    added = turing_loss(logits, read_out, target, 1.0) - turing_loss(logits, read_out, target, 0.0)
+    added = etp_loss(logits, read_out, target, 1.0) - etp_loss(logits, read_out, target, 0.0)
     expected = kl_divergence(Dirichlet(logits.double().exp()), Dirichlet(read_out.double().exp()))
     torch.testing.assert_close(added, expected.float(), rtol=1e-4, atol=1e-4)
 
 
 def test_the_risk_of_whole_parameters_is_a_harmonic_sum():
-    loss = turing_loss(torch.tensor([2.0, 3.0]).log(), torch.zeros(2), torch.tensor(0), 0.0)
+    loss = etp_loss(torch.tensor([2.0, 3.0]).log(), torch.zeros(2), torch.tensor(0), 0.0)
     assert loss.item() == pytest.approx(1 / 2 + 1 / 3 + 1 / 4)
 
 

@@ -9,18 +9,18 @@ import torch
 from PIL import Image
 
 from codeformer_evidential.cli import main
+from codeformer_evidential.core.config import read_settings
 from codeformer_evidential.core.errors import SettingsError
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.experiments.classify.config import Experiment, Method, Network
 from codeformer_evidential.experiments.classify.loop import as_input
 from codeformer_evidential.models import load_checkpoint
-from codeformer_evidential.training.config_file import read_settings
 
 SMALL = "dataset=bars", "network={widths: 6, kernel: 3}", "batch=24", "optimiser={rate: 0.01}"
 
 
-def first_learner(job):
-    return job.learner(job.experiment.settings()[0], 0)
+def first_trainer(job):
+    return job.trainer(job.experiment.settings()[0], 0)
 
 
 @pytest.mark.parametrize("method", get_args(Method))
@@ -36,17 +36,17 @@ def test_every_method_learns_and_has_its_own_kinds_of_variance(job, method):
 
 @pytest.mark.parametrize(("method", "escapes"), [("relu", False), ("exp", False), ("gred-exp", True)])
 def test_only_gred_learns_from_samples_with_no_evidence(job, method, escapes):
-    learner = first_learner(job(method=(method,), train_limit=4, rate=0.03))
-    torch.nn.init.constant_(learner.model.dense[-1].bias, -30)
-    history = [learner.epoch() for _ in range(40)]
+    trainer = first_trainer(job(method=(method,), train_limit=4, rate=0.03))
+    torch.nn.init.constant_(trainer.model.dense[-1].bias, -30)
+    history = [trainer.epoch() for _ in range(40)]
     assert min(history[-1]["evidence"]) > 1 if escapes else max(history[-1]["evidence"]) < 1e-6
 
 
 def test_training_writes_the_memory_and_prediction_does_not(job):
-    learner = first_learner(job(method=("etp",)))
-    learner.epoch()
-    model, cells = learner.model, learner.model.memory.cells.clone()
-    model(as_input(learner.train.inputs, model))
+    trainer = first_trainer(job(method=("etp",)))
+    trainer.epoch()
+    model, cells = trainer.model, trainer.model.memory.cells.clone()
+    model(as_input(trainer.train.inputs, model))
     assert cells.min() > 0
     assert torch.equal(model.memory.cells, cells)
 
@@ -78,21 +78,21 @@ def test_divergence_is_an_error(job):
     ids=lambda network: network.backbone,
 )
 def test_gradients_reach_the_first_layer_of_each_backbone(job, network):
-    learner = first_learner(job(network=network, train_limit=2))
-    first = next(x for x in learner.model.parameters() if x.ndim == 4)
+    trainer = first_trainer(job(network=network, train_limit=2))
+    first = next(x for x in trainer.model.parameters() if x.ndim == 4)
     before = first.clone()
-    learner.epoch()
+    trainer.epoch()
     assert not torch.equal(first, before)
 
 
 def test_prompt_tuning_changes_only_prompts_and_head_and_remembers_truly(job):
-    learner = first_learner(job(network=Network(backbone="test_vit", side=32, prompts=2, prompts_from=4)))
-    model = learner.model
+    trainer = first_trainer(job(network=Network(backbone="test_vit", side=32, prompts=2, prompts_from=4)))
+    model = trainer.model
     before = {name: x.clone() for name, x in model.state_dict().items()}
-    learner.epoch()
+    trainer.epoch()
     changed = {name for name, x in model.state_dict().items() if not torch.equal(x, before[name])}
     assert changed == {"backbone.prompts", "dense.1.weight", "dense.1.bias"}
-    pictures, frozen = as_input(learner.train.inputs[:5], model), model.backbone.frozen
+    pictures, frozen = as_input(trainer.train.inputs[:5], model), model.backbone.frozen
     assert len(frozen.known) == 96
     torch.testing.assert_close(frozen(pictures), frozen(pictures.clone().requires_grad_()))
     torch.testing.assert_close(
@@ -126,7 +126,7 @@ def test_heads_on_the_code_transformer_start_from_its_classifier(job, tmp_path, 
     network = Network(backbone="codeformer", weights=str(tiny_weights))
     made = job(tmp_path, network=network, method=("etp",), unfamiliar=("covered",))
     own = load_checkpoint(tiny_weights).network().idx_pred_layer[1].weight
-    assert torch.equal(first_learner(made).model.dense[-1].weight, own)
+    assert torch.equal(first_trainer(made).model.dense[-1].weight, own)
     run = made.run()["rows"][0]["runs"][0]
     assert run["history"][-1]["loss"] < run["history"][0]["loss"]
     assert run["figures"]["auroc/covered/vacuity"] in (0, 1)

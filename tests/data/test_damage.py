@@ -14,7 +14,8 @@ from codeformer_evidential.data import PRESETS, degrade, tone
 from codeformer_evidential.data.degradation import _apply_together, apply_damage
 from codeformer_evidential.data.jpeg import jpeg
 from codeformer_evidential.data.presets import Damage, draw_damage
-from codeformer_evidential.data.toning import is_monochrome
+from codeformer_evidential.data.toning import tone_by
+from codeformer_evidential.media.tone import is_monochrome
 
 PIXELS = astronaut()
 FACE = torch.from_numpy(PIXELS).permute(2, 0, 1)[None] / 127.5 - 1
@@ -55,9 +56,9 @@ def test_plain_shrinking_is_pillows_bicubic():
     assert np.abs(levels(apply_damage(FACE, [Damage(shrink=4, antialias=True)])) - expected).mean() < 0.4
 
 
-def test_noise_has_its_sigma_and_is_independent_by_channel_only_on_colour():
-    for face, grain, correlation in [(FACE, False, 0), (FACE, True, 1), (tone(FACE, 1, seeded(1)), False, 1)]:
-        face = face / 2
+def test_noise_has_its_sigma_and_is_independent_by_channel_unless_it_is_grain():
+    face = FACE / 2
+    for grain, correlation in [(False, 0), (True, 1)]:
         noise = levels(apply_damage(face, [Damage(shrink=1, noise=10, grain=grain)])) - levels(face)
         assert noise.std() == pytest.approx(10, rel=0.02)
         red, blue = noise[..., 0].ravel(), noise[..., 2].ravel()
@@ -82,6 +83,11 @@ def test_the_batched_path_of_accelerators_equals_one_face_at_a_time():
     assert difference.mean((1, 2, 3)).max() < 0.02
 
 
+def test_a_sepia_face_gets_no_coloured_noise():
+    sepia = tone_by(FACE, 1, torch.tensor([[0.0, 1.0]]))
+    assert all(is_monochrome(levels(degrade(sepia, "mild", seeded(seed)))) for seed in range(3))
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_grey_face_stays_grey(preset):
     damaged = degrade(FACE[:, 1:2].expand(2, 3, -1, -1), preset, seeded())
@@ -104,7 +110,7 @@ def test_tone_makes_grey_and_sepia_at_the_given_rate_and_leaves_the_rest():
     faces = FACE[..., ::4, ::4].expand(200, -1, -1, -1)
     toned = tone(faces, 0.4, seeded())
     changed = (toned != faces).flatten(1).any(1)
-    assert torch.equal(is_monochrome(toned), changed)
+    assert [is_monochrome(levels(face[None])) for face in toned] == changed.tolist()
     assert changed.float().mean() == pytest.approx(0.4, abs=0.1)
     warmth = (toned[changed, 0] - toned[changed, 2]).mean((1, 2))
     assert warmth.min() == 0 and (warmth > 0).float().mean() == pytest.approx(0.5, abs=0.15)

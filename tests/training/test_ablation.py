@@ -15,10 +15,10 @@ from codeformer_evidential.data.pairs import read_face
 from codeformer_evidential.experiments.table4 import as_markdown, compare, paired_interval
 from codeformer_evidential.models import load_checkpoint
 from codeformer_evidential.training.assembly import Sources
-from codeformer_evidential.training.augment import Samples
-from codeformer_evidential.training.config_file import read_config
-from codeformer_evidential.training.encodings import Encodings
-from codeformer_evidential.training.stages import train_stage
+from codeformer_evidential.training.config import read_config
+from codeformer_evidential.training.data import Batch
+from codeformer_evidential.training.loop import train_stage
+from codeformer_evidential.training.restorer_stage import EncoderCache
 
 TABLE = Path(__file__).parent / "fixtures" / "table-v1.json"
 
@@ -50,17 +50,17 @@ def test_each_row_is_the_run_that_train_would_make(train, configs, trained, face
 
 
 def test_a_frozen_encoder_sees_each_sample_once(configs, trained, faces, tmp_path, monkeypatch):
-    damaged, drawn = Samples.damaged, []
+    damaged, drawn = Batch.damaged, []
 
     def noted(self, presets):
         if self.seed == 0:  # Validation has a seed of its own.
             drawn.extend(self.numbers)
         return damaged(self, presets)
 
-    monkeypatch.setattr(Samples, "damaged", noted)
+    monkeypatch.setattr(Batch, "damaged", noted)
     settings = "steps=2", "batch=2", "samples=3", "learn=[transformer, head]"
     config = read_config(configs / "stage2.yaml", settings)
-    sources = Sources(data=faces, init=trained / "stage1" / "model.safetensors", encodings=Encodings())
+    sources = Sources(data=faces, init=trained / "stage1" / "model.safetensors", encodings=EncoderCache())
     with join_processes("cpu") as processes:
         for name in ("first", "second"):
             train_stage(config, sources, tmp_path / name, processes)

@@ -1,5 +1,6 @@
+import json
 import re
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 
 import pytest
@@ -7,9 +8,9 @@ import pytest
 from codeformer_evidential.core.errors import SettingsError
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.models import BUNDLED, OFFICIAL, TINY
-from codeformer_evidential.training.config import Config
-from codeformer_evidential.training.config_file import find_configs, read_config
+from codeformer_evidential.training.config import Config, find_configs, read_config
 from codeformer_evidential.training.optimiser import learning_rate
+from codeformer_evidential.training.state import differences
 
 CLEAN = "stage: 2\nsteps: 1000\noptimiser:\n  rate: 0.0001\nobjective:\n  tracking: true\n"
 
@@ -41,7 +42,7 @@ def test_the_official_schedules_change_at_the_published_steps():
 def test_every_shipped_config_is_found_by_its_name():
     for path in shipped("configs").rglob("*.yaml"):
         assert find_configs(path.relative_to(shipped("configs")).with_suffix("").as_posix()) == [path]
-        assert path.parent.name == "classify" or read_config(path).stage
+        assert path.parent.name in ("classify", "repair") or read_config(path).stage
 
 
 def test_the_manual_names_every_key():
@@ -64,6 +65,8 @@ def test_the_manual_names_every_key():
         CLEAN.replace("0.0001", "1e-4").replace("1000", "1e3"),
         CLEAN.replace("1000", "1_000").replace("true", "Yes"),
         CLEAN.replace("1000", "01000"),
+        CLEAN.replace("1000", "1000.0"),
+        "<<: [{stage: 2}, {stage: 1, steps: 5}]\n" + CLEAN.removeprefix("stage: 2\n"),
         CLEAN.replace("1000", '"1000"  # a comment'),
     ],
 )
@@ -75,6 +78,20 @@ def test_set_replaces_one_value_and_keeps_its_neighbours(read):
     config = read(CLEAN, "optimiser.clip=2", "learn=[head, encoder]", "steps=null", "minutes=5")
     assert (config.optimiser.rate, config.optimiser.clip) == (1e-4, 2)
     assert (config.learn, config.steps, config.minutes) == (("head", "encoder"), None, 5)
+
+
+def test_anchors_merge_and_set_changes_only_the_place_that_it_names(read):
+    text = CLEAN.replace("optimiser:", "optimiser: &fast")
+    merged = read(text + "discriminator_optimiser: {<<: *fast, clip: 1}").discriminator_optimiser
+    assert (merged.rate, merged.clip) == (1e-4, 1)
+    config = read(text + "discriminator_optimiser: *fast", "optimiser.rate=2")
+    assert (config.optimiser.rate, config.discriminator_optimiser.rate) == (2, 1e-4)
+
+
+def test_every_key_of_the_first_release_reads_as_it_did(read):
+    """The fixture is that release's own record of a config, with every key."""
+    stored = json.loads((Path(__file__).parent / "fixtures" / "table-v1.json").read_text())["config"]
+    assert not list(differences(stored, json.loads(json.dumps(asdict(read(json.dumps(stored)))))))
 
 
 @pytest.mark.parametrize(
@@ -89,6 +106,16 @@ def test_set_replaces_one_value_and_keeps_its_neighbours(read):
         (CLEAN + "colour: red", "'colour' is an unknown key. Known: stage"),
         (CLEAN + "batch: 1,000", "batch is '1,000', but must be a number"),
         (CLEAN + "batch: 2.5", "must be a whole number"),
+        (CLEAN + "batch: 10.000", "batch is 10.000, which is ambiguous"),
+        (CLEAN + "phases: [{top_t: [1.000]}]", "phases.top_t is 1.000, which is ambiguous"),
+        (CLEAN + "batch: inf", "batch"),
+        (CLEAN + "learn: " + "[" * 3000 + "]" * 3000, "nested too deeply"),
+        (CLEAN + "<<: 3", "<< must name the anchor of a section"),
+        (CLEAN + "architecture: huge", "must be one of official, bundled, tiny"),
+        (CLEAN + "phases: [{damag: old}]", "Did you mean phases.damage?"),
+        (CLEAN + "precision: [auto]", "precision must be one value"),
+        (CLEAN + "  memory: maybe", "objective.memory is 'maybe', but must be true or false"),
+        (CLEAN + "  read_out: tanh", "must be one of relu, softplus, exp, selu, softmax."),
         (CLEAN + "batch: [2]", "batch must be one value"),
         (CLEAN + "ema: nan", "ema is nan"),
         (CLEAN + "picture: 3", "picture must be a section"),
@@ -100,6 +127,7 @@ def test_set_replaces_one_value_and_keeps_its_neighbours(read):
         (CLEAN.replace("tracking: true", "read_out: relu"), "not defined for relu"),
         (CLEAN.encode() + b"# caf\xe9\n", "not YAML text in UTF-8"),
     ],
+    ids=lambda value: repr(value[-30:]),
 )
 def test_a_wrong_config_is_refused_by_name(read, text, message):
     with pytest.raises(SettingsError, match=f"config.yaml: .*{re.escape(message)}"):

@@ -13,15 +13,12 @@ from codeformer_evidential.core.distributed import Processes
 from codeformer_evidential.core.errors import CheckpointError, SettingsError
 from codeformer_evidential.training import state
 from codeformer_evidential.training.assembly import Sources
-from codeformer_evidential.training.augment import Samples
-from codeformer_evidential.training.config import Augmentation, Optimisation, PictureLoss
-from codeformer_evidential.training.config_file import read_config
-from codeformer_evidential.training.data import Faces
+from codeformer_evidential.training.config import Augmentation, Optimisation, PictureLoss, read_config
+from codeformer_evidential.training.data import Batch, FaceDataset
 from codeformer_evidential.training.loop import Run
-from codeformer_evidential.training.losses import Critic
-from codeformer_evidential.training.objective import tracking_loss
-from codeformer_evidential.training.optimiser import Average, Optimiser, learning_rate, orthogonalise
-from codeformer_evidential.training.stage import Moment
+from codeformer_evidential.training.losses import ImageLoss, tracking_loss
+from codeformer_evidential.training.optimiser import EMA, Optimiser, learning_rate, orthogonalise
+from codeformer_evidential.training.stage import Clock
 
 CPU = torch.device("cpu")
 STATE = Path(__file__).parent / "fixtures" / "state-v1.safetensors"
@@ -41,8 +38,8 @@ def test_accumulated_gradients_equal_those_of_the_whole_batch(run_of, configs, t
     found = []
     for size in (1, 2):
         run = run_of(configs / f"stage{stage}.yaml", f"micro_batch={size}", init=trained / f"stage{stage}")
-        run.learner.step(run.faces.first(2), Moment(0, 20, 0.5))
-        found.append({name: x for name, x in run.learner.tensors().items() if "/mean/" in name})
+        run.trainer.step(run.faces.first(2), Clock(0, 20, 0.5))
+        found.append({name: x for name, x in run.trainer.tensors().items() if "/mean/" in name})
     for network in ("network", "discriminator"):
         split, whole = (torch.cat([x.flatten() for n, x in each.items() if network in n]) for each in found)
         assert (split - whole).norm() < 1e-3 * whole.norm()
@@ -55,9 +52,9 @@ def test_a_batch_that_processes_cannot_share_is_refused(run_of, configs):
 
 def test_codes_that_nothing_uses_start_again_from_the_batch(run_of, configs, trained):
     run = run_of(configs / "stage1.yaml", init=trained / "stage1")
-    stage = run.learner.stage
+    stage = run.trainer.stage
     stage.codes[:5], stage.usage[:5] = 1e3, 0.1
-    run.learner.step(run.faces.first(2), Moment(0, 0, 0))
+    run.trainer.step(run.faces.first(2), Clock(0, 0, 0))
     assert stage.codes.abs().max() < 100 and len(stage.codes.unique(dim=0)) == len(stage.codes)
 
 
@@ -65,9 +62,9 @@ def test_a_state_of_version_1_still_resumes(run_of, trained, configs, monkeypatc
     run = run_of(configs / "stage2.yaml", "learn=evidence", "objective.tracking=true", init=trained)
     # The fixture's --init was trained on another machine, so its hash differs.
     same = run.progress.run | {"--init": "fixture"}
-    progress = state.load_state(STATE, same, run.learner.tensors())
+    progress = state.load_state(STATE, same, run.trainer.tensors())
     assert progress.step == 4 and [record["step"] for record in progress.history] == [0, 2, 4]
-    assert all(tensor.any() for tensor in run.learner.tensors().values())
+    assert all(tensor.any() for tensor in run.trainer.tensors().values())
     monkeypatch.setattr(state, "FORMAT_VERSION", 0)
     with pytest.raises(CheckpointError, match="has format version 1, and this release reads up to 0"):
         state.load_state(STATE, same, {})
@@ -77,14 +74,14 @@ def test_each_epoch_has_every_face_once_and_none_that_validates(faces):
     def identities(batch):
         return [int(face.sum()) for face in batch]
 
-    data = Faces(faces)
+    data = FaceDataset(faces)
     everyone, held_out = identities(data.first(5)), identities(data.hold_out(32))
     first, second = map(identities, data.stream([range(4), range(4, 8)], seed=1, threads=2))
     assert first != second and sorted(first + held_out) == sorted(second + held_out) == sorted(everyone)
 
 
 def test_validation_faces_inside_the_data_are_not_trained_on(faces):
-    data = Faces(faces)
+    data = FaceDataset(faces)
     data.leave_out(faces / "01000")
     assert data.names == [f"00000/0000{index}.png" for index in range(3)]
 
@@ -93,8 +90,8 @@ def test_validation_faces_inside_the_data_are_not_trained_on(faces):
 def test_a_sample_is_augmented_alike_in_any_batch(seed, number):
     faces = torch.randint(256, (3, 3, 8, 8), generator=torch.Generator().manual_seed(seed))
     numbers, settings = range(number, number + 3), Augmentation(jitter=0.5, monochrome=0.5)
-    whole = Samples.of(faces, numbers, seed, CPU).augmented(settings).clean
-    alone = Samples.of(faces[2:], numbers[2:], seed, CPU).augmented(settings).clean
+    whole = Batch.of(faces, numbers, seed, CPU).augmented(settings).clean
+    alone = Batch.of(faces[2:], numbers[2:], seed, CPU).augmented(settings).clean
     assert torch.allclose(whole[2:], alone, atol=1e-5) and whole.abs().max() <= 1
 
 
@@ -125,7 +122,7 @@ def test_the_rate_warms_up_holds_and_follows_a_cosine():
 
 def test_the_average_is_lent_to_the_network_and_taken_back():
     weight = torch.zeros(1)
-    average = Average({"weight": weight}, 0.9)
+    average = EMA({"weight": weight}, 0.9)
     weight += 1
     average.update(1000)
     with average.applied():
@@ -147,11 +144,11 @@ def test_the_gan_pulls_with_its_share_of_l1_and_only_once_it_has_started():
     torch.manual_seed(0)
     output, clean = torch.rand(2, 2, 3, 64, 64)
     settings = PictureLoss(adversarial=0.25, adversarial_from=0.5, discriminator=(8, 8))
-    critic = Critic(settings, None, CPU)
+    image_loss = ImageLoss(settings, None, CPU)
     pulls = []
     for progress in (0.4, 0.5):
         picture = output.clone().requires_grad_()
-        pulls += torch.autograd.grad(critic(picture, clean, progress, (3, 5))[0].sum(), picture)
+        pulls += torch.autograd.grad(image_loss(picture, clean, progress, (3, 5))[0].sum(), picture)
     l1 = (output - clean).sign() / output[0].numel()
     assert torch.allclose(pulls[0], l1)
     assert (pulls[1] - l1).flatten(1).norm(dim=1).tolist() == pytest.approx(

@@ -14,7 +14,7 @@ from PIL import Image
 from codeformer_evidential import Restorer
 from codeformer_evidential.models import load_checkpoint, save_checkpoint
 from codeformer_evidential.training.restorer_stage import RestorerStage
-from codeformer_evidential.training.step import Learner
+from codeformer_evidential.training.trainer import Trainer
 
 MODEL = "model.safetensors"
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -22,9 +22,9 @@ ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 DIES_IN_STAGE_1 = """
 import os, sys
 from codeformer_evidential.cli import main
-from codeformer_evidential.training.learner import Learner
-step = Learner.step
-Learner.step = lambda self, faces, moment: os._exit(9) if moment.step == 3 else step(self, faces, moment)
+from codeformer_evidential.training.trainer import Trainer
+step = Trainer.step
+Trainer.step = lambda self, faces, clock: os._exit(9) if clock.step == 3 else step(self, faces, clock)
 main(sys.argv[1:])
 """
 
@@ -73,15 +73,15 @@ def test_a_run_that_is_killed_in_every_stage_equals_an_unbroken_one(
 ):
     words = ["train", configs, "--data", faces, "-o", tmp_path, "--device", "cpu"]
     assert subprocess.run([sys.executable, "-c", DIES_IN_STAGE_1, *words], env=ONE_THREAD).returncode == 9
-    step, taken = Learner.step, []
+    step, taken = Trainer.step, []
 
-    def interrupted(self, faces, moment):
-        taken.append((self.config.stage, moment.step))
+    def interrupted(self, faces, clock):
+        taken.append((self.config.stage, clock.step))
         if taken[-1] in ((2, 3), (3, 3)) and taken.count(taken[-1]) == 1:
             raise KeyboardInterrupt
-        return step(self, faces, moment)
+        return step(self, faces, clock)
 
-    monkeypatch.setattr(Learner, "step", interrupted)
+    monkeypatch.setattr(Trainer, "step", interrupted)
     assert [train(configs, tmp_path) for _ in range(3)] == [130, 130, 0]
     assert taken == [(1, 2), (1, 3), *((stage, n) for stage in (2, 3) for n in (0, 1, 2, 3, 2, 3))]
     assert (tmp_path / MODEL).read_bytes() == (trained / MODEL).read_bytes()
@@ -118,8 +118,8 @@ def test_a_non_finite_loss_never_overwrites_a_good_checkpoint(
     before = {path: path.read_bytes() for path in folder.glob("*.safetensors")}
     loss = RestorerStage.loss
 
-    def spoiled(self, samples, moment):
-        value, terms = loss(self, samples, moment)
+    def spoiled(self, samples, clock):
+        value, terms = loss(self, samples, clock)
         return value * torch.nan, terms
 
     monkeypatch.setattr(RestorerStage, "loss", spoiled)

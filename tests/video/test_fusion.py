@@ -8,7 +8,7 @@ import torch
 from codeformer_evidential import Settings
 from codeformer_evidential.core.errors import InputError
 from codeformer_evidential.evidential import ACTIVATIONS, Opinion
-from codeformer_evidential.evidential.activations import evidence
+from codeformer_evidential.evidential.opinion import evidence
 from codeformer_evidential.media import Picture
 from codeformer_evidential.restore.fusion import agreement, mean_evidence, without_grain
 from codeformer_evidential.restore.video import restore_frames

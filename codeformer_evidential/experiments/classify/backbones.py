@@ -1,7 +1,8 @@
-"""Networks from pictures in [0, 1], or words, to features."""
+"""Networks from pictures in [0, 1], or words, to features; and visual prompt tuning (Jia et al. 2022)."""
 
 from collections.abc import Callable
 from functools import partial
+from hashlib import blake2b
 from typing import Any
 
 import torch
@@ -9,9 +10,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...core.errors import CheckpointError, SettingsError, first_line, require_extra
+from ...training.backbones import BACKBONES, TIMM_DINO, dino_weights
 from .config import Network
 from .formats import VOCABULARY
-from .prompts import DINO, Frozen, Prompted, dino_for_timm
+
+_CACHE_BYTES = 2**30
 
 
 class Standardise(nn.Module):
@@ -86,9 +89,9 @@ def _import_timm() -> Any:
 def _timm(network: Network) -> tuple[Standardise, Any]:
     timm, name = _import_timm(), network.backbone
     options: dict[str, Any] = {"pretrained": network.pretrained, "num_classes": 0}
-    if name == DINO:
-        name = "vit_small_patch14_dinov2"
-        options["pretrained_cfg_overlay"] = {"state_dict": dino_for_timm()} if network.pretrained else None
+    if name == BACKBONES["dino"][0]:
+        name = TIMM_DINO
+        options["pretrained_cfg_overlay"] = {"state_dict": dino_weights(None)} if network.pretrained else None
     if not timm.is_model(name):
         raise SettingsError(
             f"network.backbone is {name!r}, but must be lenet, resnet18, lstm, codeformer or a timm model."
@@ -100,3 +103,45 @@ def _timm(network: Network) -> tuple[Standardise, Any]:
         raise CheckpointError(f"Cannot load {name} ({first_line(error)}).") from error
     usual = model.pretrained_cfg
     return Standardise(usual["mean"], usual["std"], network.side or usual["input_size"][-1]), model
+
+
+class Frozen:
+    """A ViT up to its first prompted block. Its tokens for a picture never change, so they are kept."""
+
+    def __init__(self, standardise: nn.Module, vit: Any, depth: int) -> None:
+        if getattr(vit, "cls_token", None) is None or not hasattr(vit, "norm_pre"):
+            raise SettingsError("network.prompts needs a plain ViT with a class token as the backbone.")
+        if depth >= len(vit.blocks):
+            raise SettingsError(f"network.prompts_from is {depth}, but the ViT has {len(vit.blocks)} blocks.")
+        self.standardise, self.vit, self.depth = standardise, vit.requires_grad_(False), depth
+        self.known: dict[bytes, Tensor] = {}
+
+    def _compute(self, pictures: Tensor) -> Tensor:
+        tokens = self.vit._pos_embed(self.vit.patch_embed(self.standardise(pictures)))
+        return self.vit.blocks[: self.depth](self.vit.norm_pre(tokens))
+
+    def __call__(self, pictures: Tensor) -> Tensor:
+        if pictures.requires_grad or not self.depth:
+            return self._compute(pictures)
+        keys = [blake2b(picture.tobytes()).digest() for picture in pictures.cpu().numpy()]
+        if all(key in self.known for key in keys):
+            return torch.stack([self.known[key] for key in keys])
+        tokens = self._compute(pictures)
+        if len(self.known) * tokens[0].nbytes < _CACHE_BYTES:
+            self.known.update(zip(keys, tokens, strict=True))
+        return tokens
+
+
+class Prompted(nn.Module):
+    def __init__(self, frozen: Frozen, count: int) -> None:
+        super().__init__()
+        self.frozen, self.standardise, self.vit = frozen, frozen.standardise, frozen.vit
+        blocks = len(self.vit.blocks) - frozen.depth
+        self.prompts = nn.Parameter(0.1 * torch.randn(blocks, count, self.vit.embed_dim))
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """The class token."""
+        tokens = self.frozen(pictures)
+        for block, prompts in zip(self.vit.blocks[self.frozen.depth :], self.prompts, strict=True):
+            tokens = block(torch.cat([tokens, prompts.expand(len(tokens), -1, -1)], 1))[:, : tokens.shape[1]]
+        return self.vit.norm(tokens[:, 0])

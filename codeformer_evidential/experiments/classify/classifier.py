@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...evidential import Activation, Opinion, ReadOut, annealed, evidential_loss, softmax_loss
-from ...evidential.memory import Context, Memory, turing_loss
+from ...evidential.memory import Context, Memory, etp_loss
 from .config import Experiment, Setting
 
 _MEMORIES = {"np": Context, "enp": Context, "etp": Memory}
@@ -77,7 +77,7 @@ class Classifier(nn.Module):
         if not self.is_dirichlet:
             loss = softmax_loss(output.logits, target)
         elif output.read_out is not None:
-            loss = turing_loss(output.logits, output.read_out, target, experiment.prior_weight)
+            loss = etp_loss(output.logits, output.read_out, target, experiment.prior_weight)
         else:
             loss = evidential_loss(
                 output.logits,
@@ -91,7 +91,7 @@ class Classifier(nn.Module):
         return loss.mean() + experiment.variational_weight * divergence / samples
 
     @torch.no_grad()
-    def remember(self, output: Output, target: Tensor) -> None:
+    def write_memory(self, output: Output, target: Tensor) -> None:
         if self.memory:
             probability = output.logits.softmax(-1)
             self.memory.write(output.embedding.flatten(0, -2), probability.flatten(0, -2), target.flatten())

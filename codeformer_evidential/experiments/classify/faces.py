@@ -11,6 +11,7 @@ from ...core.errors import CheckpointError, InputError
 from ...core.tensors import to_batch
 from ...data.pairs import damaged, list_faces, read_face, seed_of
 from ...models import load_checkpoint, resolve_weights
+from ...training.assembly import load_teacher
 from .config import Experiment
 from .data import Data, Split, load_unfamiliar, spaced
 
@@ -23,14 +24,10 @@ def load_faces(
 ) -> tuple[Data, dict[str, Tensor]]:
     """The data, and the transformer's own classifier. Unfamiliar pictures are damaged as the faces are."""
     source, train, test = _paths(experiment, folders)
-    checkpoint = load_checkpoint(resolve_weights(experiment.network.weights))
-    teacher = load_checkpoint(
-        resolve_weights(experiment.network.teacher or experiment.network.weights)
-    ).vqgan()
-    network, teacher = checkpoint.network().to(device), teacher.to(device)
-    codebook = network.codebook
-    if teacher.codebook.shape != codebook.shape or not teacher.codebook.allclose(codebook, 1e-2, 1e-3):
-        raise CheckpointError("network.teacher has another codebook, so its codes are not the labels.")
+    options = experiment.network
+    checkpoint = load_checkpoint(resolve_weights(options.weights))
+    teacher = load_teacher(resolve_weights(options.teacher or options.weights), checkpoint).to(device)
+    network, codes = checkpoint.network().to(device), checkpoint.architecture.codes
     if checkpoint.architecture.memory:
         raise CheckpointError(f"{checkpoint.name} has a memory head already. Give weights without one.")
     norm, classifier = network.idx_pred_layer
@@ -51,8 +48,8 @@ def load_faces(
         name: torch.cat([features(x.permute(1, 2, 0).numpy(), "test", n) for n, x in enumerate(pictures)])
         for name, pictures in load_unfamiliar(experiment, folders, clean).items()
     }
-    data = Data(source, len(codebook), split(train, "train"), split(test, "test"), unfamiliar)
-    return data, classifier.state_dict() | {"bias": torch.zeros(len(codebook))}
+    data = Data(source, codes, split(train, "train"), split(test, "test"), unfamiliar)
+    return data, classifier.state_dict() | {"bias": torch.zeros(codes)}
 
 
 def _paths(experiment: Experiment, folders: Sequence[Path]) -> tuple[Path, list[Path], list[Path]]:

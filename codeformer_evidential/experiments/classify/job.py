@@ -17,7 +17,7 @@ from .classifier import Classifier
 from .config import Experiment, Setting
 from .corruptions import CORRUPTIONS, SEVERITIES, corrupted
 from .data import Data, Split, draw_training, load_data, spaced
-from .loop import Learner, as_input, attacked
+from .loop import Trainer, as_input, attacked
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,7 @@ class Job:
         draw_training(self.data.train, max(experiment.shots), 1)  # Refuses too many shots before any run.
         self.make_backbone = backbone_maker(experiment.network, self.data.train.inputs)
 
-    def learner(self, setting: Setting, seed: int) -> Learner:
+    def trainer(self, setting: Setting, seed: int) -> Trainer:
         """At one seed, every method gets the same samples and starts from the same backbone."""
         torch.manual_seed(seed)
         train = draw_training(self.data.train, setting.shots, self.experiment.train_limit)
@@ -47,7 +47,7 @@ class Job:
         model = Classifier(backbone, features, self.data.classes, self.experiment, setting)
         if self.start:
             model.dense[-1].load_state_dict(self.start, strict=False)
-        return Learner(model.to(self.device).to(memory_format=torch.channels_last), train)
+        return Trainer(model.to(self.device).to(memory_format=torch.channels_last), train)
 
     def run(self, track: Track = untracked) -> dict[str, Any]:
         rows = [self._row(setting, track) for setting in self.experiment.settings()]
@@ -62,12 +62,12 @@ class Job:
     def _row(self, setting: Setting, track: Track) -> dict[str, Any]:
         runs: list[dict[str, Any]] = []
         for seed in self.experiment.seed:
-            learner = self.learner(setting, seed)
+            trainer = self.trainer(setting, seed)
             title = f"{setting.method}, λ₁ {setting.kl_weight:g}, seed {seed}"
-            history = [learner.epoch() for _ in track(range(self.experiment.epochs), title)]
-            test = learner.train if self.experiment.test_on == "train" else self.data.test
-            counts = {"seed": seed, "trained_on": len(learner.train), "tested_on": len(test)}
-            runs.append(counts | self._examine(learner.model, test) | {"history": history})
+            history = [trainer.epoch() for _ in track(range(self.experiment.epochs), title)]
+            test = trainer.train if self.experiment.test_on == "train" else self.data.test
+            counts = {"seed": seed, "trained_on": len(trainer.train), "tested_on": len(test)}
+            runs.append(counts | self._test(trainer.model, test) | {"history": history})
         values = {name: [run["figures"][name] for run in runs] for name in runs[0]["figures"]}
         return asdict(setting) | {
             "mean": {name: fmean(each) for name, each in values.items()},
@@ -88,7 +88,7 @@ class Job:
             model, ((change(as_input(x, model), y), y) for x, y in zip(parts, targets, strict=True))
         )
 
-    def _examine(self, model: Classifier, test: Split) -> dict[str, Any]:
+    def _test(self, model: Classifier, test: Split) -> dict[str, Any]:
         known = self._read(model, test.inputs, test.labels)
         figures = measures.headline(known)
         for percent in measures.MOST_CONFIDENT:

@@ -44,7 +44,7 @@ def attacked(model: Classifier, pictures: Tensor, target: Tensor, epsilon: float
     return (pictures.detach() + epsilon * torch.autograd.grad(loss, pictures)[0].sign()).clamp(0, 1)
 
 
-class Learner:
+class Trainer:
     def __init__(self, model: Classifier, train: Split) -> None:
         self.model, self.train, self.experiment = model, train, model.experiment
         self.optimiser = Optimiser(model, self.experiment.optimiser, torch.float32)
@@ -85,7 +85,7 @@ class Learner:
                 if not name.endswith("log_variance"):
                     gradient.add_(self.optimiser.parameters[name], alpha=experiment.weight_decay)
             self.optimiser.step(self.steps, epoch / experiment.epochs)
-            model.remember(output, target)
+            model.write_memory(output, target)
             self.steps += 1
             right = model.opinion(output.logits).log_evidence.argmax(-1) == target
             return torch.stack([loss, right.float().mean()])

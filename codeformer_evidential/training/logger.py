@@ -29,7 +29,7 @@ def _progress_bar() -> Progress:
     )
 
 
-class Monitor(ExitStack):
+class Logger(ExitStack):
     """For the leading process, as a context manager."""
 
     def __init__(self, folder: Path, step: int) -> None:

@@ -1,0 +1,117 @@
+"""One step of any stage (accumulate, add up over the processes, update), and its validation."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from einops import rearrange
+from torch import Tensor
+
+from ..core.devices import choose_precision
+from ..core.distributed import Processes
+from ..evaluation.ranking import spearman
+from .data import Batch
+from .losses import cell_errors, psnr
+from .optimiser import EMA, Optimiser
+from .stage import Clock, Stage
+
+
+class Trainer:
+    def __init__(self, stage: Stage, processes: Processes) -> None:
+        self.stage, self.processes, self.config = stage, processes, stage.config
+        self.precision = choose_precision(self.config.precision, processes.device)
+        self.optimisers = {"network": Optimiser(stage.network, self.config.optimiser, self.precision)}
+        if stage.image_loss and stage.image_loss.discriminator:
+            self.optimisers["discriminator"] = Optimiser(
+                stage.image_loss.discriminator, self.config.discriminator_optimiser, self.precision
+            )
+        self.ema = EMA(self.optimisers["network"].parameters, self.config.ema)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.processes.device.type, torch.bfloat16, self.precision == torch.bfloat16)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All that changes in training. Random numbers are not among it: they follow from the step."""
+        groups = {"stage": self.stage.state, "average": self.ema.state}
+        for name, optimiser in self.optimisers.items():
+            groups |= {f"{name}/weights": dict(optimiser.parameters), name: optimiser.state}
+        return {f"{group}/{name}": x for group, tensors in groups.items() for name, x in tensors.items()}
+
+    def share(self, step: int) -> Sequence[int]:
+        """The numbers of the samples that this process takes in a step."""
+        size = self.config.batch // self.processes.count
+        start = step * self.config.batch + self.processes.rank * size
+        numbers, distinct = range(start, start + size), self.config.samples
+        return [number % distinct for number in numbers] if distinct else numbers
+
+    def step(self, faces: Tensor, clock: Clock) -> dict[str, float] | None:
+        """The mean of each term, or None, with nothing changed, if the loss or a gradient is not finite."""
+        totals = self._accumulate(faces, clock)
+        gradients = [g for optimiser in self.optimisers.values() for g in optimiser.gradients().values()]
+        self.processes.add_up([*gradients, *totals.values()])
+        totals["gradient"] = torch.nn.utils.get_total_norm(gradients)
+        terms = dict(zip(totals, torch.stack(list(totals.values())).tolist(), strict=True))
+        finite = all(map(math.isfinite, terms.values()))
+        for optimiser in self.optimisers.values():
+            if finite:
+                optimiser.step(clock.step, clock.progress)
+            optimiser.clear()
+        if finite:
+            self.ema.update(clock.step)
+        self.stage.end_step(clock, self.processes, finite=finite)
+        return terms if finite else None
+
+    def _accumulate(self, faces: Tensor, clock: Clock) -> dict[str, Tensor]:
+        config, device, numbers = self.config, self.processes.device, self.share(clock.step)
+        totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
+        for start in range(0, len(faces), config.micro_batch):
+            part = slice(start, start + config.micro_batch)
+            batch = Batch.of(faces[part], numbers[part], config.seed, device).augmented(config.augment)
+            with self.autocast():
+                loss, terms = self.stage.loss(batch, clock)
+            (loss.sum() / config.batch).backward()
+            for name, values in terms.items():
+                totals[name] += values.detach().sum() / config.batch
+        return totals
+
+
+_SHEET_FACES = 4
+_SEED = 2**32
+"""Beyond any config's seed, so that all runs validate alike and none has trained on this damage."""
+
+
+@torch.no_grad()
+def validate(stage: Stage, faces: Tensor, device: torch.device) -> tuple[dict[str, float], np.ndarray]:
+    """The figures, and an RGB sheet with a face a row: the stage's pictures, then the clean one."""
+    found: dict[str, list[Tensor]] = defaultdict(list)
+    rows = []
+    for numbers in torch.arange(len(faces)).split(stage.config.micro_batch):
+        batch = Batch.of(faces[numbers], numbers.tolist(), _SEED, device)
+        pictures, seen = stage.infer(batch)
+        for name, picture in pictures.items():
+            seen["psnr" if name == "output" else f"psnr_{name}"] = psnr(picture, batch.clean)
+        output = pictures["output"].float().clamp(-1, 1)
+        seen["cells"] = cell_errors(output, batch.clean)
+        if stage.image_loss and (distance := stage.image_loss.perceptual(output, batch.clean)) is not None:
+            seen["perceptual"] = distance
+        for name, values in seen.items():
+            found[name].append(values.cpu())
+        if numbers[0] < _SHEET_FACES:
+            rows.append(torch.cat([x.float() for x in (*pictures.values(), batch.clean)], 3).cpu())
+    sheet = rearrange(torch.cat(rows)[:_SHEET_FACES].nan_to_num(), "b c h w -> (b h) w c")
+    levels = (sheet * 127.5 + 127.5).round().clamp(0, 255).byte().contiguous().numpy()
+    return _figures({name: torch.cat(values) for name, values in found.items()}), levels
+
+
+def _figures(found: dict[str, Tensor]) -> dict[str, float]:
+    figures = {name: float(x.mean()) for name, x in found.items() if name.startswith(("psnr", "perceptual"))}
+    if "used" in found:
+        figures["codes_used"] = len(found["used"].unique())
+    if "right" in found:
+        figures["code_accuracy"] = float(found["right"].float().mean())
+    if "vacuity" in found:
+        figures["vacuity"] = float(found["vacuity"].mean())
+        figures["vacuity_spearman"] = spearman(found["vacuity"].numpy(), found["cells"].numpy()) or 0.0
+    return figures
