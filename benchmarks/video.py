@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -22,7 +23,7 @@ from codeformer_evidential.batch import restore_folder
 from codeformer_evidential.batch.settings import VideoSettings
 from codeformer_evidential.media.video.reading import read_clip
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, save_checkpoint
-from codeformer_evidential.restore.video import restore_frames
+from codeformer_evidential.restore.video import Film
 
 TALKING_HEAD = Path(__file__).parents[2] / "shared" / "data" / "video" / "grid-bbaf2n.mpg"
 SPEECH = slice(38, 58)
@@ -78,7 +79,10 @@ def steadiness(clean: list[np.ndarray], folder: Path) -> Iterator[Row]:
 
     def both_ways(source: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
         pictures = list(read_clip(source).pictures())
-        fused = [result.image for result in restore_frames(restorer, pictures, Settings(), reach)]
+        fused = [
+            result.image
+            for result in replace(restorer.pipeline, timeline=Film(reach)).stream(pictures, Settings())
+        ]
         return [restorer.restore(picture).image for picture in pictures], fused
 
     still = write_clip(folder / "still.mkv", damaged([clean[0]] * 12))

@@ -1,8 +1,10 @@
 """Face restoration that shows where the result is a guess."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .core import errors
 from .core.errors import CodeFormerError
 from .restore.settings import Settings
 
@@ -12,6 +14,9 @@ if TYPE_CHECKING:
     from .restore.results import Face, Result
 
 __version__ = "0.1.0"
+
+# Programs catch the errors under this name.
+sys.modules[f"{__name__}.errors"] = errors
 
 __all__ = ["CodeFormerError", "Face", "Restorer", "Result", "Settings", "face_heatmap", "photo_heatmap"]
 

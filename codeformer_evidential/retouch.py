@@ -1,5 +1,5 @@
 """Inpainting and colouring."""
 
-from .restore.retouching import Colorizer, Inpainter
+from .restore.restorer import Colorizer, Inpainter
 
 __all__ = ["Colorizer", "Inpainter"]

@@ -3,7 +3,7 @@
 import logging
 import statistics
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,13 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from codeformer_evidential.cli import prefer_huge_pages
 from codeformer_evidential.core.devices import choose_device, has_native_bfloat16
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.core.tensors import to_batch, to_pixels
 from codeformer_evidential.models import BUNDLED, FACE_SIZE, OFFICIAL, Architecture, CodeFormer
-from codeformer_evidential.restore.settings import ModelSettings
-from codeformer_evidential.runtime.loading import load_model
+from codeformer_evidential.runtime import Decoding
+from codeformer_evidential.runtime.loading import load_runtime
 from codeformer_evidential.runtime.pytorch import TorchRuntime
 
 from .measuring import Run, Stopwatch, alone, median_seconds, print_table, seconds, verdict
@@ -97,10 +98,11 @@ def _crop() -> np.ndarray:
 
 
 def _ours(run: Run, weights: str, precision: Any) -> Timing:
-    model = load_model(ModelSettings(weights=weights, device=run.device, precision=precision))
-    runtime, decoding = model.runtime, replace(model.defaults, fidelity_weight=FIDELITY)
+    prefer_huge_pages()
+    runtime = load_runtime(weights, run.device, precision)
+    decoding = replace(Decoding(**asdict(runtime.info.defaults)), fidelity_weight=FIDELITY)
     assert isinstance(runtime, TorchRuntime)
-    crops, encoding = [_crop()] * runtime.batch_size, Stopwatch(runtime, "predict", run.device)
+    crops, encoding = [_crop()] * runtime.batch_size, Stopwatch(runtime, "encode", run.device)
     repeats = run.repeats * (4 if weights == "bundled" else 1)
     total = median_seconds(lambda: list(runtime.run(crops, decoding)), repeats)
     return Timing(total / len(crops), statistics.median(encoding.laps[1:]) / total)

@@ -69,5 +69,5 @@ def _measure(restorer: Restorer, mode: AbstractContextManager[Any], damage: str)
         with mode:
             (restoration,) = restorer.infer(plan)
         decibels.append(psnr(restoration.restored, clean))
-        coverages.append(RiskTally(None).add(restoration, clean).get("coverage", float("nan")))
+        coverages.append(RiskTally(None).add(restoration.face, clean).get("coverage", float("nan")))
     return fmean(decibels), fmean(coverages)

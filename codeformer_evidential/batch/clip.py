@@ -15,7 +15,7 @@ _FRAMES_UNDER_WAY = 8
 
 def admit_video(context: Context, task: Task) -> int:
     """The pixels that it needs room for, or the refusal that its header and its result's name call for."""
-    if not context.unshared.takes_video:
+    if not context.pipeline.task.takes_video:
         raise InputError(f"{task.path.name} is a video, and only `restore` takes those.")
     require_extra("Video", "video", "av")
     from ..media.video.reading import frame_pixels
@@ -44,7 +44,7 @@ def restore_video(context: Context, task: Task, announce: Callable[[list[str]], 
     announce(files := _files(context, task))
     with context.stage("video"):
         tracks = restore_clip(
-            context.unshared,
+            context.pipeline,
             clip,
             context.settings,
             context.video,

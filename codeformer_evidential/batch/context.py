@@ -1,16 +1,18 @@
 """What all inputs of one job share."""
 
 import json
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from ..core.console import Monitor
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
-from ..runtime.wrappers import for_many_photos
+from ..runtime.wrappers import SharedBatches
 from .layout import Layout
 from .manifest import Record
 from .settings import OutputSettings, VideoSettings, is_video
@@ -20,7 +22,10 @@ _PIXELS_UNDER_WAY = 150_000_000
 """Of inputs and results together: about 1 GB at 16 bits."""
 
 
-class Context:
+_CPU_THREADS, _MOST_GPU_THREADS = 3, 16
+
+
+class Context(Monitor):
     def __init__(
         self,
         restorer: Restorer,
@@ -32,9 +37,12 @@ class Context:
         self.output, self.settings, self.saving = output, restorer.resolve(settings), saving
         self.layout = Layout(settings.has_aligned, saving.format, saving.suffix)
         self._recipes = [_recipe(restorer, self.settings, saving, *more) for more in ([], [video])]
-        self.video, self.unshared = video, restorer
+        self.video, self.pipeline, self.threads = video, restorer.pipeline, _CPU_THREADS
+        # A CPU gains little from larger batches, and there a result never depends on the photos beside it.
+        if restorer.runtime.shares_batches:
+            self.pipeline = replace(self.pipeline, runtime=SharedBatches(restorer.runtime))
+            self.threads = min(max(os.cpu_count() or 0, _CPU_THREADS), _MOST_GPU_THREADS)
         self.on_frame: Callable[[str, int, int], None] = lambda name, done, total: None
-        self.restorer, self.threads = for_many_photos(restorer)
         self._pixels, self.clock, self.stop = Budget(_PIXELS_UNDER_WAY), StageClock(), threading.Event()
 
     def recipe(self, name: str) -> Record:
@@ -57,6 +65,9 @@ class Context:
         """Time a stage of one input, unless the job is stopping."""
         self._carry_on()
         return self.clock.stage(name)
+
+    def advance(self, stage: str, done: int, total: int | None) -> None:
+        self._carry_on()
 
     def _carry_on(self) -> None:
         if self.stop.is_set():

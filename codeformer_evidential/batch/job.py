@@ -57,7 +57,7 @@ def run_job(
     with ExitStack() as ownership:
 
         def prepare() -> Schedule:
-            found = find_inputs(source, output, context.restorer.mask_path(context.settings)[1])
+            found = find_inputs(source, output, context.pipeline.task.mask_path(context.settings)[1])
             if dry_run:
                 return schedule(found, output, context.layout, context.recipe)
             ownership.enter_context(_owning(output))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.files import write_atomically
-from ..media import Picture, read_picture, write_picture
+from ..media import Picture, write_picture
 from ..restore.heatmaps import face_heatmap, photo_heatmap
 from ..restore.results import Face, Result
 from .context import Context
@@ -26,7 +26,7 @@ _File = tuple[str, Callable[[Path], None]]
 
 def restore_photo(context: Context, task: Task, announce: Callable[[list[str]], None]) -> Record:
     """Write the photo's files, having announced their names, and return its own fields of the manifest."""
-    result = _restored(context, task)
+    result = replace(context.pipeline, monitor=context).restore(task.path, context.settings)
     with context.stage("write"):
         files = dict(_files(result, context.layout, task.stem, context.saving.strip_metadata))
         announce(list(files))
@@ -40,18 +40,6 @@ def restore_photo(context: Context, task: Task, announce: Callable[[list[str]], 
         "previews": previews,
         "files": [*files, *preview_files(previews)],
     }
-
-
-def _restored(context: Context, task: Task) -> Result:
-    restorer, settings = context.restorer, context.settings
-    with context.stage("read"):
-        picture = read_picture(task.path, settings.max_megapixels)
-    with context.stage("detect"):
-        plan = restorer.locate(picture, settings)
-    with context.stage("restore"):
-        restorations = restorer.infer(plan)
-    with context.stage("paste"):
-        return restorer.compose(plan, restorations)
 
 
 def _files(result: Result, layout: Layout, stem: str, strip_metadata: bool) -> Iterator[_File]:
@@ -83,5 +71,9 @@ def _write_maps(face: Face, path: Path) -> None:
     names = ["vacuity", "dissonance", "risk", "calibrated", "vacuity_trained"]
     names += ["bound", "bound_level"] if face.calibrated else []
     file = io.BytesIO()
-    np.savez(file, format_version=MAPS_FORMAT_VERSION, **{name: getattr(face, name) for name in names})
+    np.savez(
+        file,
+        format_version=MAPS_FORMAT_VERSION,
+        **{name: value for name in names if (value := getattr(face, name)) is not None},
+    )
     write_atomically(path, file.getvalue())

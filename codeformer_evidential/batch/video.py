@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ import numpy as np
 from ..media.video.reading import Clip, Colours, Timing
 from ..media.video.writing import writing_video
 from ..restore.heatmaps import OPACITY, UNCALIBRATED_SCALE, photo_heatmap
-from ..restore.restorer import Restorer
+from ..restore.pipeline import Pipeline
 from ..restore.results import Face, Result
 from ..restore.settings import Settings
-from ..restore.video import restore_frames
+from ..restore.video import Film
 from ..risk.grades import grade_of
 from ..risk.heatmap import SCALES, with_legend
 from .settings import VideoSettings
@@ -86,7 +86,7 @@ class Tracks:
 
 
 def restore_clip(
-    restorer: Restorer,
+    pipeline: Pipeline,
     clip: Clip,
     settings: Settings,
     video: VideoSettings,
@@ -98,16 +98,15 @@ def restore_clip(
 ) -> Tracks:
     """`on_frame` gets the number of frames done and their total, and may raise to stop."""
     tracks = Tracks(clip.timing)
+    frames = replace(pipeline, timeline=Film(video.fuse_frames)).stream(clip.pictures(), settings)
     writing = partial(writing_video, crf=video.video_crf, fps=video.save_video_fps)
     with ExitStack() as files:
         film = files.enter_context(writing(result, clip, clip.colours, tags))
         heat = heatmap and files.enter_context(writing(heatmap, clip, Colours(), {}))
-        for number, frame in enumerate(
-            restore_frames(restorer, clip.pictures(), settings, video.fuse_frames)
-        ):
+        for number, frame in enumerate(frames):
             film.add(frame.image)
             if heat:
-                heat.add(_heatmap(frame, restorer.calibrated))
+                heat.add(_heatmap(frame, pipeline.model.calibration is not None))
             tracks.add(number, frame)
             on_frame(number + 1, len(clip.timing))
     return tracks

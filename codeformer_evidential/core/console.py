@@ -74,3 +74,6 @@ class Monitor:
 
     def advance(self, stage: str, done: int, total: int | None) -> None:
         """Called after each small part of a long stage. `total` is None where it is not known."""
+
+
+UNHEARD = Monitor()

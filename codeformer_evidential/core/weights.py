@@ -106,11 +106,6 @@ def resolve_weights(weights: str | Path = "bundled") -> Path:
     return path
 
 
-def is_off(choice: str) -> bool:
-    """CodeFormer's default is the text None."""
-    return choice.lower() == "none"
-
-
 def require_facexlib(feature: str) -> None:
     """Its own dependencies would put the GUI build of OpenCV over the headless one."""
     how = "pip install torchvision, then pip install --no-deps facexlib"

@@ -16,7 +16,7 @@ from ..batch.report.wording import doubt
 from ..core.errors import InputError
 from ..media import PICTURE_SUFFIXES
 from .scratch import Upload
-from .workspace import Choices, Studio
+from .workspace import Choices, Workspace
 
 FACES_SHOWN = 6
 
@@ -40,27 +40,27 @@ class Album:
 
 
 def restore_album(
-    studio: Studio, uploads: Sequence[Upload], choices: Choices, progress: Callable[[int, int], None]
+    workspace: Workspace, uploads: Sequence[Upload], choices: Choices, progress: Callable[[int, int], None]
 ) -> Album:
     pictures = [upload for upload in uploads if _is_picture(upload.file_name)]
     if not pictures:
         raise InputError("None of these files is named as a picture, such as .jpg, .png, .tif or .heic.")
-    with studio.scratch.workspace() as folder:
+    with workspace.scratch.workspace() as folder:
         source, output = folder / "photos", folder / "results"
         _gather(pictures, source)
         with suppress(StoppedError):
             restore_folder(
-                studio.restorers[choices.weights],
+                workspace.restorers[choices.weights],
                 source,
                 output,
-                studio.limited(choices.settings),
+                workspace.limited(choices.settings),
                 progress=lambda _, done, total: progress(done, total),
             )
-        if studio.scratch.closing.is_set():
+        if workspace.scratch.closing.is_set():
             raise InputError("The demo is stopping.")
         records = [record for record in read_manifest(output) if record["error"] != INTERRUPTED]
         return Album(
-            archive=studio.scratch.publish(_zipped(output, folder / "restored-photos.zip")),
+            archive=workspace.scratch.publish(_zipped(output, folder / "restored-photos.zip")),
             records=records,
             not_pictures=[upload.name for upload in uploads if not _is_picture(upload.file_name)],
             unfinished=len(pictures) - len(records),

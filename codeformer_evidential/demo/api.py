@@ -7,10 +7,10 @@ import gradio as gr
 from ..media import Picture
 from ..restore.heatmaps import photo_heatmap
 from .events import RESTORING, telling_the_visitor
-from .workspace import Studio
+from .workspace import Workspace
 
 
-def add_api(studio: Studio) -> None:
+def add_api(workspace: Workspace) -> None:
     def restore(
         photo: Any,
         fidelity_weight: float | None = None,
@@ -23,7 +23,7 @@ def add_api(studio: Studio) -> None:
     ) -> tuple[str, str, list[dict[str, Any]]]:
         """Restore a photo. Returns the result and its heatmap as PNG files, and a record of each face."""
         with telling_the_visitor():
-            choices = studio.choices(
+            choices = workspace.choices(
                 weights,
                 fidelity_weight=fidelity_weight,
                 upscale=upscale,
@@ -32,11 +32,11 @@ def add_api(studio: Studio) -> None:
                 vacuity_threshold=vacuity_threshold,
                 skip_faces=skip_faces,
             )
-            upload = studio.scratch.uploaded(photo)
-            result = studio.restore(upload, choices)[1]
+            upload = workspace.scratch.uploaded(photo)
+            result = workspace.restore(upload, choices)[1]
             return (
-                studio.keep_png(upload, "restored", result.picture),
-                studio.keep_png(upload, "heatmap", Picture(photo_heatmap(result))),
+                workspace.keep_png(upload, "restored", result.picture),
+                workspace.keep_png(upload, "heatmap", Picture(photo_heatmap(result))),
                 [face.record() for face in result.faces],
             )
 

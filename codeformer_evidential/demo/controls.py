@@ -11,7 +11,7 @@ from gradio.components import Component
 from ..cli.flags import as_flags
 from ..core.options import options_of
 from ..restore.settings import Settings
-from .workspace import Choices, Studio
+from .workspace import Choices, Workspace
 
 Values = Mapping[Component, Any]
 """What a listener with a set of inputs is given."""
@@ -36,23 +36,23 @@ _ADVANCED = {
 class Controls:
     """Creating it lays the panel out."""
 
-    def __init__(self, studio: Studio) -> None:
-        self._studio = studio
-        usual = asdict(studio.restorers[studio.first_weights].resolve(Settings()))
+    def __init__(self, workspace: Workspace) -> None:
+        self._studio = workspace
+        usual = asdict(workspace.restorers[workspace.first_weights].resolve(Settings()))
         self.by_name: dict[str, Any] = {
             name: _control(name, usual[name], *words) for name, words in _UP_FRONT.items()
         }
         with gr.Accordion("Advanced", open=False):
             self.by_name |= {name: _control(name, usual[name], label) for name, label in _ADVANCED.items()}
             self.by_name["weights"] = weights = gr.Dropdown(
-                list(studio.restorers),
+                list(workspace.restorers),
                 label="Weights",
                 info="To offer others, start the demo with --also-weights.",
                 filterable=False,
             )
         following = [name for name in self.by_name if name != "weights" and getattr(Settings(), name) is None]
         weights.input(
-            lambda name: [getattr(studio.restorers[name].defaults, setting) for setting in following],
+            lambda name: [getattr(workspace.restorers[name].defaults, setting) for setting in following],
             weights,
             [self.by_name[name] for name in following],
             api_visibility="private",
@@ -62,9 +62,9 @@ class Controls:
         return self._studio.choices(**{name: values[part] for name, part in self.by_name.items()}, **more)
 
 
-def command(studio: Studio, choices: Choices, source: str) -> str:
+def command(workspace: Workspace, choices: Choices, source: str) -> str:
     """What to type in a POSIX shell for the same result."""
-    model = replace(studio.restorers[choices.weights].model_settings, weights=choices.weights)
+    model = replace(workspace.restorers[choices.weights].model_settings, weights=choices.weights)
     files = shlex.join(["-i", f"./{source}" if source.startswith(("-", "~")) else source, "-o", "results"])
     words = "codeformer-evidential restore", files, as_flags(choices.settings), as_flags(model)
     return " ".join(filter(None, words))

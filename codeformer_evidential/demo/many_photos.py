@@ -13,7 +13,7 @@ from . import views
 from .album import Album, StoppedError, restore_album
 from .controls import Controls, Values
 from .events import AT_ONCE, PRIVATE
-from .workspace import Studio
+from .workspace import Workspace
 
 
 @dataclass(slots=True)
@@ -26,8 +26,8 @@ class _Job:
 class ManyPhotos:
     """Creating it lays out the tab. `finish` lays out the faces below, and connects everything."""
 
-    def __init__(self, studio: Studio) -> None:
-        self.studio = studio
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self._jobs: dict[str | None, _Job] = {}
         self.photos = gr.File(label="Your photos", file_count="multiple", elem_id="photos", height=240)
         with gr.Row():
@@ -66,7 +66,7 @@ class ManyPhotos:
         except CodeFormerError as error:
             yield self._state(views.note(str(error), "bad"))
         else:
-            yield self._state(views.album_summary(album, self.studio.limits.keep_minutes)) | {
+            yield self._state(views.album_summary(album, self.workspace.limits.keep_minutes)) | {
                 self.download: gr.update(value=album.archive, visible=True),
                 self.faces: views.album_gallery(album),
             }
@@ -78,11 +78,11 @@ class ManyPhotos:
     def _restore(self, values: Values, job: _Job) -> Album:
         def progress(done: int, total: int) -> None:
             job.done, job.total = done, total
-            if job.stop.is_set() or self.studio.scratch.closing.is_set():
+            if job.stop.is_set() or self.workspace.scratch.closing.is_set():
                 raise StoppedError
 
-        uploads = [self.studio.scratch.uploaded(sent) for sent in values[self.photos] or [None]]
-        return restore_album(self.studio, uploads, self.controls.read(values), progress)
+        uploads = [self.workspace.scratch.uploaded(sent) for sent in values[self.photos] or [None]]
+        return restore_album(self.workspace, uploads, self.controls.read(values), progress)
 
     def _state(self, message: str, running: bool = False) -> dict[Any, Any]:
         return {

@@ -11,7 +11,7 @@ from ..batch.report.wording import legend
 from ..core.errors import CodeFormerError
 from ..media import Picture
 from ..media.picture import resize
-from ..restore.editing import OpenPhoto
+from ..restore.caching import OpenPhoto
 from ..restore.heatmaps import OPACITY, photo_heatmap
 from ..restore.results import Layer, Result
 from ..restore.settings import face_numbers
@@ -20,7 +20,7 @@ from .controls import Controls, Values
 from .events import AT_ONCE, PRIVATE, RESTORING, telling_the_visitor
 from .examples import add_examples
 from .scratch import Upload
-from .workspace import Studio
+from .workspace import Workspace
 
 SHOWN_SIDE = 1600
 ALTERNATIVES = 4
@@ -48,10 +48,10 @@ _SAVE = """(file) => {
 class OnePhoto:
     """Creating it lays out the tab. `finish` lays out the faces below, and connects everything."""
 
-    def __init__(self, studio: Studio) -> None:
-        self.studio = studio
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.photo = gr.File(label="Your photo", elem_id="photo")
-        add_examples(studio.scratch, self.photo)
+        add_examples(workspace.scratch, self.photo)
         self.message = gr.HTML(views.WELCOME, elem_id="message")
         with gr.Row(visible=False) as self.results:
             shown: dict[str, Any] = {"interactive": False, "buttons": ["fullscreen"]}
@@ -119,19 +119,19 @@ class OnePhoto:
     def photo_file(self, values: Values) -> str:
         with telling_the_visitor():
             upload, _, result = self._restored(values)
-            return self.studio.keep_png(upload, "restored", result.picture)
+            return self.workspace.keep_png(upload, "restored", result.picture)
 
     def heatmap_file(self, values: Values) -> str:
         with telling_the_visitor():
             upload, _, result = self._restored(values)
-            return self.studio.keep_png(
+            return self.workspace.keep_png(
                 upload, "heatmap", Picture(photo_heatmap(result, *self._look(values)))
             )
 
     def _restored(self, values: Values) -> tuple[Upload, OpenPhoto, Result]:
-        upload = self.studio.scratch.uploaded(values[self.photo])
+        upload = self.workspace.scratch.uploaded(values[self.photo])
         choices = self.controls.read(values, skip_faces=values[self.skipped])
-        return upload, *self.studio.restore(upload, choices)
+        return upload, *self.workspace.restore(upload, choices)
 
     def _look(self, values: Values) -> tuple[Layer, float]:
         """The opacity's number box lets anything be typed."""
@@ -141,7 +141,7 @@ class OnePhoto:
         after = reduced(result.picture, SHOWN_SIDE)
         before = resize(reduced(result.source, SHOWN_SIDE), after.shape[1::-1], cv2.INTER_CUBIC)
         heatmap = photo_heatmap(result, layer, opacity, legend=False, max_side=SHOWN_SIDE)
-        keep, profile = self.studio.scratch.keep, rgb_profile(result.source)
+        keep, profile = self.workspace.scratch.keep, rgb_profile(result.source)
         return {
             self.comparison: (
                 keep("before.jpg", jpeg(before, profile)),

@@ -11,12 +11,12 @@ from .controls import Controls, Values, command
 from .events import AT_ONCE
 from .many_photos import ManyPhotos
 from .one_photo import OnePhoto
-from .workspace import Studio
+from .workspace import Workspace
 
 _TITLE = "Evidential CodeFormer"
 
 
-def build_page(studio: Studio) -> gr.Blocks:
+def build_page(workspace: Workspace) -> gr.Blocks:
     analytics = os.environ.get("GRADIO_ANALYTICS_ENABLED") == "True"
     with gr.Blocks(title=_TITLE, analytics_enabled=analytics, fill_width=True) as page:
         with gr.Column(elem_id="page"):
@@ -27,26 +27,26 @@ def build_page(studio: Studio) -> gr.Blocks:
             with gr.Column(elem_id="layout"):
                 with gr.Tabs(elem_id="tabs"):
                     with gr.Tab("One photo") as one_tab:
-                        one = OnePhoto(studio)
+                        one = OnePhoto(workspace)
                     with gr.Tab("Many photos") as many_tab:
-                        many = ManyPhotos(studio)
+                        many = ManyPhotos(workspace)
                 with gr.Column(elem_id="settings", min_width=0):
-                    controls = Controls(studio)
+                    controls = Controls(workspace)
                     line = gr.Textbox(
-                        command(studio, studio.choices(), "photo.jpg"),
+                        command(workspace, workspace.choices(), "photo.jpg"),
                         label="The same on the command line",
                         buttons=["copy"],
                         interactive=False,
                         lines=2,
                         elem_id="command",
                     )
-                    gr.HTML(f'<p class="small">{_terms(studio)}</p>')
+                    gr.HTML(f'<p class="small">{_terms(workspace)}</p>')
                 with gr.Column(elem_id="details"):
                     with gr.Column() as one_details:
                         one.finish(controls)
                     with gr.Column(visible=False) as many_details:
                         many.finish(controls, page)
-        add_api(studio)
+        add_api(workspace)
         in_many = gr.Checkbox(visible=False)
         for tab in one_tab, many_tab:
             tab.select(
@@ -60,7 +60,7 @@ def build_page(studio: Studio) -> gr.Blocks:
             photo, skipped = values[one.photo], "" if values[in_many] else values[one.skipped]
             source = "photos" if values[in_many] else photo["orig_name"] if photo else "photo.jpg"
             try:
-                return command(studio, controls.read(values, skip_faces=skipped), source)
+                return command(workspace, controls.read(values, skip_faces=skipped), source)
             except SettingsError as error:
                 return f"# {error}"
 
@@ -71,8 +71,8 @@ def build_page(studio: Studio) -> gr.Blocks:
     return page
 
 
-def _terms(studio: Studio) -> str:
-    limits = studio.limits
+def _terms(workspace: Workspace) -> str:
+    limits = workspace.limits
     place = "go to the computer that runs this page" if limits.share else "stay on this computer"
     return (
         f"Your photos {place}. The demo deletes its copies after {limits.keep_minutes:g} minutes unused, "

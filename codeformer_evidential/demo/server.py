@@ -17,7 +17,7 @@ from .look import CSS, HEAD, THEME
 from .page import build_page
 from .scratch import Scratch
 from .settings import DemoSettings
-from .workspace import Studio
+from .workspace import Workspace
 
 LOOPBACK = "127.0.0.1"
 
@@ -28,11 +28,11 @@ def serving(restorers: Mapping[str, Restorer], settings: DemoSettings) -> Iterat
     for restorer in restorers.values():
         _ = restorer.detector  # A missing detector is an error now, not at the first photo.
     with ExitStack() as stack:
-        studio = Studio(restorers, settings, stack.enter_context(closing(Scratch())))
-        stack.enter_context(_environment("GRADIO_TEMP_DIR", str(studio.scratch.served)))
-        page = build_page(studio)
+        workspace = Workspace(restorers, settings, stack.enter_context(closing(Scratch())))
+        stack.enter_context(_environment("GRADIO_TEMP_DIR", str(workspace.scratch.served)))
+        page = build_page(workspace)
         stack.callback(page.close, verbose=False)
-        stack.callback(studio.scratch.closing.set)
+        stack.callback(workspace.scratch.closing.set)
         try:
             # Gradio calls its own address as it starts, and must not send that through a proxy.
             with _environment("no_proxy", LOOPBACK):
@@ -42,7 +42,7 @@ def serving(restorers: Mapping[str, Restorer], settings: DemoSettings) -> Iterat
             raise SettingsError(f"{ports} in use or not allowed. Choose another with --port.") from error
         if settings.share and not public:
             raise SettingsError("No public link could be made. Check the connection, or leave out --share.")
-        threading.Thread(target=_keep_sweeping, args=[studio], daemon=True).start()
+        threading.Thread(target=_keep_sweeping, args=[workspace], daemon=True).start()
         yield address
 
 
@@ -89,9 +89,9 @@ async def _refuse_web_addresses(request: Request) -> None:
             return
 
 
-def _keep_sweeping(studio: Studio) -> None:
-    while not studio.scratch.closing.wait(min(60, 15 * studio.limits.keep_minutes)):
-        studio.sweep()
+def _keep_sweeping(workspace: Workspace) -> None:
+    while not workspace.scratch.closing.wait(min(60, 15 * workspace.limits.keep_minutes)):
+        workspace.sweep()
 
 
 @contextmanager

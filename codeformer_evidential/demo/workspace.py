@@ -12,7 +12,7 @@ from typing import Any
 
 from ..core.errors import SettingsError
 from ..media import Picture, encode_picture, read_picture
-from ..restore.editing import OpenPhoto
+from ..restore.caching import OpenPhoto
 from ..restore.restorer import Restorer
 from ..restore.results import Result
 from ..restore.settings import Settings
@@ -40,7 +40,7 @@ class _Entry:
         return self.photo.nbytes + shown
 
 
-class Studio:
+class Workspace:
     def __init__(self, restorers: Mapping[str, Restorer], limits: DemoSettings, scratch: Scratch) -> None:
         self.restorers, self.limits, self.scratch = restorers, limits, scratch
         self.first_weights = next(iter(restorers))
@@ -63,7 +63,7 @@ class Studio:
         key, restorer = (upload.path, choices.weights), self.restorers[choices.weights]
         settings = restorer.resolve(self.limited(choices.settings))
         entry = self._open.get(key) or _Entry(
-            OpenPhoto(restorer, read_picture(upload.path, settings.max_megapixels))
+            OpenPhoto(restorer.pipeline, read_picture(upload.path, settings.max_megapixels))
         )
         result = entry.latest
         if result is None or result.settings != settings:

@@ -10,7 +10,7 @@ from ..core.tensors import to_batch
 from ..models import VQGAN, Prediction
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
-from ..runtime.pytorch import Memo
+from ..runtime.wrappers import Cached, Encodings
 from .metrics import means, pixel_metrics
 from .ranking import SHARES, binned, sparsification
 
@@ -57,11 +57,13 @@ class Sweep:
         ]
         self.scores: list[list[dict[str, float]]] = [[] for _ in self.blends]
 
-    def add(self, crop: np.ndarray, clean: np.ndarray, memo: Memo) -> None:
+    def add(self, crop: np.ndarray, clean: np.ndarray, memo: Encodings) -> None:
         for (top_t, threshold, weights), scores in zip(self.blends, self.scores, strict=True):
             known = memo if weights == "belief" else {k: _levelled(p, top_t) for k, p in memo.items()}
             settings = replace(self.settings, top_t=top_t, vacuity_threshold=threshold)
-            draft, _, _ = next(self.restorer.drafts([crop], settings, known))
+            draft = replace(self.restorer.pipeline, runtime=Cached(self.restorer.runtime, known)).draft(
+                crop, settings
+            )
             scores.append(pixel_metrics(draft.blended(), clean))
 
     def figures(self) -> list[dict[str, Any]]:

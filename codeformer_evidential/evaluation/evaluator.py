@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from .. import __version__
 from ..core.console import Track, untracked
@@ -15,21 +16,20 @@ from ..data.pairs import damaged, list_faces, pair_up, read_face, seed_of
 from ..models import VQGAN, load_checkpoint, resolve_weights
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
-from ..risk.signals import SIGNALS
-from ..runtime.pytorch import Memo, TorchRuntime
+from ..runtime.wrappers import Cached
 from .codes import CodeTally, Sweep
 from .metrics import means, pixel_metrics
 from .perceptual import Metric, cached_vgg, load_identity, load_lpips
-from .probes import EyeProbe, StrangerProbe, with_eyes_spoiled
+from .probes import EyeProbe, OodProbe, with_eyes_spoiled
 from .risk_quality import RiskTally
 from .settings import EvaluationSettings
 
 
-class Examiner:
+class Evaluator:
     def __init__(self, restorer: Restorer, settings: Settings, options: EvaluationSettings) -> None:
         self.restorer, self.settings = restorer, settings
         self.hashes = {"weights": restorer.weights_sha256}
-        self.learnt: dict[str, Metric] = {}
+        self.perceptual: dict[str, Metric] = {}
         given = (
             ("lpips", options.lpips or cached_vgg(), load_lpips),
             ("identity", options.identity, load_identity),
@@ -37,44 +37,45 @@ class Examiner:
         for name, file, load in given:
             if file:
                 path = Path(file).expanduser()
-                self.learnt[name], self.hashes[name] = load(path), sha256_of(path)
+                self.perceptual[name], self.hashes[name] = load(path), sha256_of(path)
 
-        runtime = restorer.runtime
-        if not isinstance(runtime, TorchRuntime) and (options.sweep or options.teacher):
-            raise SettingsError("--sweep and --teacher need the logits, which an ONNX file does not give.")
+        stages = restorer.runtime.stages
+        if not stages and (options.sweep or options.teacher):
+            raise SettingsError("--sweep and --teacher need the logits, which only a checkpoint gives.")
         if options.non_faces and not restorer.calibration:
             raise SettingsError("--non-faces needs calibrated weights: others give no warning.")
         self.risk = RiskTally(restorer.calibration.level if restorer.calibration else None)
-        self.codes = CodeTally(self._teacher(runtime, options)) if isinstance(runtime, TorchRuntime) else None
+        self.codes = CodeTally(self._teacher(stages.network.codebook, options)) if stages else None
         self.sweep = Sweep(restorer, settings) if options.sweep else None
         self.eyes = EyeProbe(restorer, settings) if options.probes else None
-        self.strangers = None
+        self.ood = None
         if restorer.calibration and (options.probes or options.non_faces):
-            self.strangers = StrangerProbe(restorer.calibration)
+            self.ood = OodProbe(restorer.calibration)
             if options.non_faces:
-                self.strangers.add_non_faces(Path(options.non_faces).expanduser())
+                self.ood.add_non_faces(Path(options.non_faces).expanduser())
         self.outputs: list[dict[str, float]] = []
         self.inputs: list[dict[str, float]] = []
 
     def add(self, crop: np.ndarray, clean: np.ndarray) -> dict[str, Any]:
         """Restore `crop` as `restore --has-aligned` does. Returns the face's own figures."""
-        memo: Memo = {}
-        (restoration,) = self.restorer.infer(self.restorer.locate(crop, self.settings), memo)
-        scores = self._compare(restoration.restored, clean)
-        if self.codes:
-            vacuity = restoration.signals[SIGNALS.index("vacuity")]
-            scores["code_accuracy"] = self.codes.add(next(iter(memo.values())), vacuity, clean)
+        runtime = Cached(self.restorer.runtime)
+        (face,) = replace(self.restorer.pipeline, runtime=runtime).restore(crop, self.settings).faces
+        scores = self._compare(face.restored, clean)
+        if self.codes and face.vacuity is not None:
+            scores["code_accuracy"] = self.codes.add(
+                next(iter(runtime.encodings.values())), face.vacuity, clean
+            )
         if self.sweep:
-            self.sweep.add(crop, clean, memo)
+            self.sweep.add(crop, clean, runtime.encodings)
         if self.eyes:
-            self.eyes.add(crop, restoration)
-        if self.strangers:
-            self.strangers.add("faces", crop)
-            self.strangers.add("upside_down", np.ascontiguousarray(crop[::-1, ::-1]))
-            self.strangers.add("eyes_covered", with_eyes_spoiled(crop)["eyes_covered"])
+            self.eyes.add(crop, face)
+        if self.ood:
+            self.ood.add("faces", crop)
+            self.ood.add("upside_down", np.ascontiguousarray(crop[::-1, ::-1]))
+            self.ood.add("eyes_covered", with_eyes_spoiled(crop)["eyes_covered"])
         self.outputs.append(scores)
         self.inputs.append(self._compare(crop, clean))
-        return scores | self.risk.add(restoration, clean)
+        return scores | self.risk.add(face, clean)
 
     def figures(self) -> dict[str, Any]:
         return means(self.outputs) | {
@@ -85,15 +86,17 @@ class Examiner:
             "codes": self.codes.figures() if self.codes else None,
             "sweep": self.sweep.figures() if self.sweep else None,
             "risk_raised": means(self.eyes.raised) if self.eyes else None,
-            "strangers": self.strangers.figures() if self.strangers else None,
+            "strangers": self.ood.figures() if self.ood else None,
         }
 
     def _compare(self, picture: np.ndarray, clean: np.ndarray) -> dict[str, float]:
-        return pixel_metrics(picture, clean) | {name: f(picture, clean) for name, f in self.learnt.items()}
+        return pixel_metrics(picture, clean) | {
+            name: f(picture, clean) for name, f in self.perceptual.items()
+        }
 
-    def _teacher(self, runtime: TorchRuntime, options: EvaluationSettings) -> VQGAN:
+    def _teacher(self, own: Tensor, options: EvaluationSettings) -> VQGAN:
         path = resolve_weights(options.teacher or self.restorer.model_settings.weights)
-        teacher, own = load_checkpoint(path).vqgan().to(runtime.device), runtime.network.codebook
+        teacher = load_checkpoint(path).vqgan().to(own.device)
         if teacher.codebook.shape != own.shape or not teacher.codebook.allclose(own, 1e-2, 1e-3):
             raise CheckpointError(
                 f"{path} has another codebook than the weights, so it cannot label for them."
@@ -119,19 +122,19 @@ def evaluate(
     pairs: list[tuple[Path, Path | None]] = [(path, None) for path in originals]
     if options.degraded:
         pairs = [*pair_up(clean, Path(options.degraded).expanduser())]
-    examiner, faces, failed = Examiner(restorer, settings, options), [], []
+    evaluator, faces, failed = Evaluator(restorer, settings, options), [], []
     for original, copy in track(pairs[: options.limit], "Evaluating"):
         name = original.relative_to(clean).as_posix()
         try:
             face = read_face(original)
             crop = read_face(copy) if copy else damaged(face, options.damage, seed_of(options.seed, name))
             hashes = {"sha256": sha256_of(original), "degraded_sha256": sha256_of(copy) if copy else None}
-            faces.append({"name": name} | examiner.add(crop, face) | hashes)
+            faces.append({"name": name} | evaluator.add(crop, face) | hashes)
         except (InputError, RestorationError) as error:
             failed.append({"name": name, "error": str(error)})
     if not faces:
         raise InputError(f"No face could be measured. {failed[0]['error']}")
-    return examiner.figures() | {
+    return evaluator.figures() | {
         "format_version": FORMAT_VERSION,
         "count": len(faces),
         "unpaired": len(originals) - len(pairs),
@@ -142,7 +145,7 @@ def evaluate(
             "settings": asdict(settings),
             "model": asdict(restorer.model_settings),
             "runtime": restorer.runtime.description,
-            "sha256": examiner.hashes,
+            "sha256": evaluator.hashes,
             "versions": {"codeformer-evidential": __version__} | {n: version(n) for n in ("torch", "numpy")},
         },
         "faces": faces,

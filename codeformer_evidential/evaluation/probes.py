@@ -10,8 +10,8 @@ from ..data.pairs import list_faces
 from ..faces.alignment import CROP_SIZE
 from ..media import read_picture, to_uint8
 from ..media.picture import resize
-from ..restore.finishing import Restoration
 from ..restore.restorer import Restorer
+from ..restore.results import Face
 from ..restore.settings import Settings
 from ..risk import Calibration
 from ..risk.conformal import enlarged
@@ -32,12 +32,12 @@ class EyeProbe:
         self.restorer, self.settings = restorer, settings
         self.raised: list[dict[str, float]] = []
 
-    def add(self, crop: np.ndarray, restoration: Restoration) -> None:
-        def eye_risk(face: Restoration) -> float:
-            return float(enlarged(face.assessment.risk, CROP_SIZE)[_EYES].mean())
+    def add(self, crop: np.ndarray, restoration: Face) -> None:
+        def eye_risk(face: Face) -> float:
+            return float(enlarged(face.risk, CROP_SIZE)[_EYES].mean())
 
-        def restored(spoiled: np.ndarray) -> Restoration:
-            return self.restorer.infer(self.restorer.locate(spoiled, self.settings))[0]
+        def restored(spoiled: np.ndarray) -> Face:
+            return self.restorer.restore(spoiled, self.settings).faces[0]
 
         spoiled = with_eyes_spoiled(crop)
         self.raised.append(
@@ -45,7 +45,7 @@ class EyeProbe:
         )
 
 
-class StrangerProbe:
+class OodProbe:
     def __init__(self, calibration: Calibration) -> None:
         self.calibration = calibration
         self.scores: dict[str, list[float]] = {}

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..media.tone import luma
 from ..models import GRID_SIZE
-from ..restore.finishing import Restoration
+from ..restore.results import Face
 from ..risk.conformal import enlarged
 from ..risk.features import edge_strength, pixel_error, pooled
 from ..risk.grades import face_score
@@ -27,19 +27,21 @@ class RiskTally:
         self.faces: list[dict[str, Any]] = []
         self.histogram = np.zeros(_ERROR_STEPS, np.int64)
 
-    def add(self, restoration: Restoration, clean: np.ndarray) -> dict[str, Any]:
+    def add(self, restored: Face, clean: np.ndarray) -> dict[str, Any]:
         """Returns the face's own figures."""
-        assessment, error = restoration.assessment, pixel_error(restoration.restored, clean)
-        maps = {"error": error, "risk": assessment.risk, "edges": edge_strength(luma(restoration.restored))}
+        error = pixel_error(restored.restored, clean)
+        maps = {"error": error, "risk": restored.risk, "edges": edge_strength(luma(restored.restored))}
         cells = {name: pooled(values, GRID_SIZE) for name, values in maps.items()}
-        self.cells.append(cells | dict(zip(SIGNALS, restoration.signals, strict=True)))
+        self.cells.append(
+            cells | ({} if restored.signals is None else dict(zip(SIGNALS, restored.signals, strict=True)))
+        )
         self.histogram += np.bincount(np.rint(3 * error).astype(int).ravel(), minlength=_ERROR_STEPS)
-        face = {"score": assessment.score, "scored_error": face_score(error), "grade": assessment.grade}
-        if assessment.bound is not None:
-            covered = (error <= enlarged(assessment.bound, len(error))).astype(np.float32)
+        face = {"score": restored.risk_score, "scored_error": face_score(error), "grade": restored.grade}
+        if restored.bound is not None:
+            covered = (error <= enlarged(restored.bound, len(error))).astype(np.float32)
             self.covered.append(pooled(covered, GRID_SIZE))
             face["coverage"] = float(covered.mean())
-            face["width"] = float(assessment.bound.mean())
+            face["width"] = float(restored.bound.mean())
         self.faces.append(face)
         return face
 

@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from einops import reduce
-from torch import Tensor
 
 from ..core.console import Track
 from ..core.distributed import Processes
 from ..core.errors import SettingsError
 from ..core.files import sha256_of, write_atomically
-from ..core.tensors import to_batch, to_pixels
-from ..core.weights import MODEL_FILE
 from ..data.pairs import damaged, list_faces, pair_up, read_face, seed_of
 from ..evaluation.metrics import means, pixel_metrics
 from ..evaluation.ranking import spearman
-from ..evidential import blend_codes
-from ..models import GRID_SIZE, load_checkpoint
-from ..runtime.kernels import tune
+from ..models import GRID_SIZE
+from ..restore.restorer import Restorer
+from ..restore.results import Face
+from ..restore.settings import Settings
+from ..risk.features import pixel_error, pooled
+from ..runtime.wrappers import Cached
 from ..training.assembly import Sources
 from ..training.config import Config
 from ..training.encodings import Encodings
@@ -53,16 +52,13 @@ class Pairs:
 @dataclass(slots=True)
 class _Tally:
     scores: list[dict[str, float]] = field(default_factory=list)
-    vacuity: list[np.ndarray] = field(default_factory=list)
+    vacuity: list[np.ndarray | None] = field(default_factory=list)
     errors: list[np.ndarray] = field(default_factory=list)
 
-    def add(self, restored: np.ndarray, vacuity: np.ndarray, clean: np.ndarray) -> None:
-        pixels = restored.round()
-        self.scores.append(pixel_metrics(pixels.astype(np.uint8), clean))
-        self.vacuity.append(vacuity)
-        self.errors.append(
-            reduce(abs(pixels - clean), "(h y) (w x) c -> h w", "mean", h=GRID_SIZE, w=GRID_SIZE)
-        )
+    def add(self, face: Face, clean: np.ndarray) -> None:
+        self.scores.append(pixel_metrics(face.restored, clean))
+        self.vacuity.append(face.vacuity)
+        self.errors.append(pooled(pixel_error(face.restored, clean), GRID_SIZE))
 
     def figures(self, paper_psnr: float | None, *, evidential: bool) -> dict[str, Any]:
         return means(self.scores) | {
@@ -74,28 +70,24 @@ class _Tally:
         }
 
 
-@torch.inference_mode()
-def score_rows(
-    folder: Path, pairs: Pairs, device: torch.device, track: Track, *, same_encoder: bool
-) -> dict[str, dict[str, Any]]:
+def score_rows(folder: Path, pairs: Pairs, device: torch.device, track: Track) -> dict[str, dict[str, Any]]:
     """The network's own output in float32 at w = 0, blended at every position."""
+    plain = Settings(
+        has_aligned=True,
+        fidelity_weight=0,
+        vacuity_threshold=0,
+        keep_colour=False,
+        keep_sharp=False,
+        monochrome="no",
+    )
     figures = {}
-    latents: dict[int, Tensor] = {}
     for variant in track(VARIANTS, "Measuring"):
-        checkpoint = load_checkpoint(folder / variant.name / MODEL_FILE)
-        network = tune(checkpoint.network(), device, torch.float32)
+        restorer = Restorer(folder / variant.name, device=str(device), precision="float32")
         tallies = {name: _Tally() for name, row in ROWS.items() if row.variant == variant}
-        for index, (crop, clean) in enumerate(pairs):
-            latent = latents[index] if index in latents else network.encoder(to_batch([crop], device))[0]
-            if same_encoder:
-                latents[index] = latent
-            prediction = network.classify(network.trunk(latent), latent, {})
-            opinion = network.opinion(prediction)
-            vacuity = opinion.vacuity.view(GRID_SIZE, GRID_SIZE).cpu().numpy()
+        for crop, clean in pairs:
+            pipeline = replace(restorer.pipeline, runtime=Cached(restorer.runtime))
             for name, tally in tallies.items():
-                codes = blend_codes(opinion, network.codebook, ROWS[name].top_t, 0.0)
-                (face,) = to_pixels(network.decode(codes, prediction, 0.0, checkpoint.defaults.adain))
-                tally.add(face, vacuity, clean)
+                tally.add(pipeline.restore(crop, replace(plain, top_t=ROWS[name].top_t)).faces[0], clean)
         for name, tally in tallies.items():
             figures[name] = tally.figures(ROWS[name].paper_psnr, evidential=variant.read_out != "softmax")
     unrestored = _Tally(pairs.unrestored).figures(None, evidential=False)
@@ -120,7 +112,7 @@ def write_table(
     config: Config, init: Path, folder: Path, pairs: Pairs, device: torch.device, track: Track
 ) -> str:
     """`table.json`, with each face's PSNR, and `table.md`, which is also returned."""
-    rows = score_rows(folder, pairs, device, track, same_encoder="encoder" not in learnt_parts(config))
+    rows = score_rows(folder, pairs, device, track)
     comparisons = compare(rows)
     record = {
         "format_version": FORMAT_VERSION,

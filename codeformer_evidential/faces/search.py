@@ -1,12 +1,13 @@
 """Finding faces of any size and quarter turn with a detector that knows small, upright ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import count, product
 
 import cv2
 import numpy as np
 
+from ..core.console import UNHEARD, Monitor
 from ..media import to_uint8
 from .detection import Detection, Detector
 from .geometry import chain, invert, quarter_turns, reduce, shift, warp
@@ -30,7 +31,11 @@ _TURNED_SCORE, _TURNED_MARGIN = 0.8, 0.01
 
 
 def find_faces(
-    pixels: np.ndarray, detector: Detector, min_score: float = 0.7, min_size: int | None = None
+    pixels: np.ndarray,
+    detector: Detector,
+    min_score: float = 0.7,
+    min_size: int | None = None,
+    monitor: Monitor = UNHEARD,
 ) -> list[Detection]:
     """The faces in an RGB picture, left to right.
 
@@ -39,7 +44,7 @@ def find_faces(
     """
     large = pixels.shape[0] * pixels.shape[1] > _LARGE_PICTURE_PIXELS
     halved = large if min_size is None else min_size >= _SEEN_AT_HALF_SIZE
-    search = _Search(pixels, detector, min_score, 0.5 if halved else 1.0)
+    search = _Search(pixels, detector, min_score, 0.5 if halved else 1.0, monitor)
     search.scan(search.levels, [0])
     search.scan([reduce(pixels, min(1.0, _OVERVIEW_SIDE / max(pixels.shape[:2])))], [1, 2, 3])
     search.scan(search.levels, sorted((search.confident_turns or {1, 2, 3}) - {0}))
@@ -60,8 +65,11 @@ def face_in_box(pixels: np.ndarray, detector: Detector, box: tuple[float, float,
 class _Search:
     """Scans for candidates, and keeps those that a closer look confirms."""
 
-    def __init__(self, pixels: np.ndarray, detector: Detector, min_score: float, finest: float) -> None:
+    def __init__(
+        self, pixels: np.ndarray, detector: Detector, min_score: float, finest: float, monitor: Monitor
+    ) -> None:
         self.pixels, self.detector, self.min_score = pixels, detector, min_score
+        self._monitor, self._looks = monitor, count(1)
         self.faces: list[Detection] = []
         self.confident_turns: set[int] = set()
         self.levels = [reduce(pixels, finest)]
@@ -77,15 +85,19 @@ class _Search:
             face.moved(invert(chain(to_level, to_tile)))
             for (level, to_level), turn in product(levels, turns)
             for tile, to_tile in _tiles(level, turn)
-            for face in self.detector(tile, _FAINT_SCORE)
+            for face in self._look(tile, _FAINT_SCORE)
             if face.score >= threshold or (face.size < _FAINT_SIZE and level is self._halved)
         ]
         for candidate in sorted(candidates, key=lambda face: -face.score):
             if not any(_same(candidate, face) for face in self.faces):
                 self._confirm(candidate)
 
+    def _look(self, rgb: np.ndarray, min_score: float) -> list[Detection]:
+        self._monitor.advance("detect", next(self._looks), None)
+        return self.detector(rgb, min_score)
+
     def _confirm(self, candidate: Detection) -> None:
-        face = _look_closer(self.pixels, self.detector, candidate)
+        face = _look_closer(self.pixels, self._look, candidate)
         if face is None:
             return
         if face.score >= _CONFIDENT_SCORE:
@@ -108,7 +120,9 @@ def _tiles(level: np.ndarray, turns: int) -> Iterator[tuple[np.ndarray, np.ndarr
         yield np.ascontiguousarray(np.rot90(tile, turns)), to_tile
 
 
-def _look_closer(pixels: np.ndarray, detector: Detector, candidate: Detection) -> Detection | None:
+def _look_closer(
+    pixels: np.ndarray, detector: Callable[[np.ndarray, float], list[Detection]], candidate: Detection
+) -> Detection | None:
     """Detect again at the detector's best size: in four turns, then levelled, as it is and mirrored."""
 
     def patch_of(face: Detection, degrees: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,1 +1,1 @@
-"""The restoration pipeline: read, detect, align, predict, blend, decode, assess, paste."""
+"""The restoration pipeline: its stages, its tasks, and the `Restorer` that assembles it."""

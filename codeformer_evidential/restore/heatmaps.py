@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from ..core.errors import SettingsError
 from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import reduce
 from ..faces.paste import Canvas
@@ -43,7 +44,9 @@ def photo_heatmap(
 
 
 def _tinted(face: Face, layer: Layer, opacity: float) -> np.ndarray:
-    values = cv2.resize(getattr(face, layer), (CROP_SIZE, CROP_SIZE))
+    if (values := getattr(face, layer)) is None:
+        raise SettingsError(f"These weights give no {layer}.")
+    values = cv2.resize(values, (CROP_SIZE, CROP_SIZE))
     return overlay(face.restored, colourise(values, SCALES[layer]), opacity)
 
 

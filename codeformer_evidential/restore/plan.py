@@ -1,10 +1,13 @@
 """Which faces of a photo to restore, cut out and aligned."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
+from ..core.console import Monitor
 from ..core.errors import InputError
 from ..faces import Detection, Detector, crop_face, find_faces, fit_alignment
 from ..faces.alignment import CROP_SIZE
@@ -19,27 +22,40 @@ _LARGEST_RESULT = 4
 
 
 @dataclass(frozen=True, slots=True)
-class PlannedFace:
+class AlignedFace:
     number: int
     detection: Detection
     to_crop: np.ndarray
     crop: np.ndarray
+    monochrome: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Plan:
-    picture: Picture
-    settings: Settings
-    faces: tuple[PlannedFace, ...]
+    """One photo on its way to the network. Each stage fills in more."""
 
-    detections: tuple[Detection, ...] = ()
-    """Every face in the photo by number, chosen or not."""
+    source: Picture
+    settings: Settings
+
+    picture: Picture
+    """`source` after the whole-photo steps."""
 
     protected: np.ndarray | None = None
+    invented: np.ndarray | None = None
+
+    detections: Mapping[int, Detection] = field(default_factory=dict)
+    """Every face in the photo by number, chosen or not."""
+
+    faces: tuple[AlignedFace, ...] = ()
 
 
-def check_result_size(picture: Picture, settings: Settings) -> None:
-    megapixels = picture.size[0] * picture.size[1] * settings.upscale**2 / 1e6
+def result_size(size: tuple[int, int], settings: Settings) -> tuple[int, int]:
+    """Of a whole photo's result."""
+    return round(size[0] * settings.upscale), round(size[1] * settings.upscale)
+
+
+def check_result_size(size: tuple[int, int], settings: Settings) -> None:
+    megapixels = math.prod(result_size(size, settings)) / 1e6
     if not settings.has_aligned and megapixels > _LARGEST_RESULT * settings.max_megapixels:
         raise InputError(
             f"The result would have {megapixels:.0f} megapixels, above the limit of "
@@ -47,57 +63,69 @@ def check_result_size(picture: Picture, settings: Settings) -> None:
         )
 
 
-def detect(picture: Picture, detector: Detector, settings: Settings) -> tuple[Detection, ...]:
-    """The detector's faces from left to right, then those of the user's boxes that it missed."""
-    found = find_faces(picture.pixels, detector, settings.min_score, settings.min_face)
-    width, height = picture.size
-    for box in parse_boxes(settings.box):
-        if not (0 <= box[0] + box[2] <= 2 * width and 0 <= box[1] + box[3] <= 2 * height):
-            raise InputError(
-                f"The box {','.join(f'{n:g}' for n in box)} lies outside the {width}×{height} photo."
-            )
-        face = face_in_box(picture.pixels, detector, box)
-        if all(face.overlap(other) < 0.7 for other in found):
-            found.append(face)
-    return tuple(found)
+class FaceSearch:
+    """A detector that is loaded on first use: aligned faces need none."""
+
+    def __init__(self, load: Callable[[], Detector]) -> None:
+        self._load = load
+
+    @cached_property
+    def detector(self) -> Detector:
+        return self._load()
+
+    def __call__(self, picture: Picture, settings: Settings, monitor: Monitor) -> Sequence[Detection]:
+        """The detector's faces from left to right, then those of the user's boxes that it missed."""
+        found = find_faces(picture.pixels, self.detector, settings.min_score, settings.min_face, monitor)
+        width, height = picture.size
+        for box in parse_boxes(settings.box):
+            if not (0 <= box[0] + box[2] <= 2 * width and 0 <= box[1] + box[3] <= 2 * height):
+                raise InputError(
+                    f"The box {','.join(f'{n:g}' for n in box)} lies outside the {width}×{height} photo."
+                )
+            face = face_in_box(picture.pixels, self.detector, box)
+            if all(face.overlap(other) < 0.7 for other in found):
+                found.append(face)
+        return found
 
 
-def plan_photo(picture: Picture, detections: Sequence[Detection], settings: Settings) -> Plan:
-    numbers = _choose(detections, picture.size, settings)
-    if len(numbers) > settings.max_faces:
+class GivenFaces(FaceSearch):
+    def __init__(self, detections: Sequence[Detection]) -> None:
+        self._detections = detections
+
+    def __call__(self, picture: Picture, settings: Settings, monitor: Monitor) -> Sequence[Detection]:
+        return self._detections
+
+
+def aligned(plan: Plan) -> Plan:
+    """With the chosen faces cut out."""
+    picture, settings = plan.picture, plan.settings
+    if settings.has_aligned:
+        number, whole = next(iter(plan.detections), 0), Detection.upright_in((0, 0, *picture.size))
+        face = AlignedFace(number, whole, zoom(CROP_SIZE / picture.size[0]), aligned_crop(picture))
+        return replace(plan, detections={number: whole}, faces=(face,))
+    if len(numbers := _chosen(plan)) > settings.max_faces:
         raise InputError(
             f"It has {len(numbers)} faces, above the limit of {settings.max_faces} (--max-faces)."
         )
     faces = []
     for number in numbers:
-        to_crop = fit_alignment(detections[number].landmarks)
-        faces.append(PlannedFace(number, detections[number], to_crop, crop_face(picture.pixels, to_crop)))
-    return Plan(picture, settings, tuple(faces), tuple(detections), protected_area(picture, settings))
+        to_crop = fit_alignment(plan.detections[number].landmarks)
+        faces.append(
+            AlignedFace(number, plan.detections[number], to_crop, crop_face(picture.pixels, to_crop))
+        )
+    return replace(plan, faces=tuple(faces))
 
 
-def plan_aligned(picture: Picture, settings: Settings) -> Plan:
-    whole = Detection.upright_in((0, 0, *picture.size))
-    face = PlannedFace(0, whole, zoom(CROP_SIZE / picture.size[0]), aligned_crop(picture))
-    return Plan(picture, settings, (face,), (whole,), protected_area(picture, settings))
-
-
-def is_wanted(number: int, settings: Settings) -> bool:
-    only = face_numbers("only_faces", settings.only_faces)
-    return (not only or number in only) and number not in face_numbers("skip_faces", settings.skip_faces)
-
-
-def _choose(detections: Sequence[Detection], size: tuple[int, int], settings: Settings) -> list[int]:
-    numbers = [number for number in range(len(detections)) if is_wanted(number, settings)]
+def _chosen(plan: Plan) -> list[int]:
+    settings, detections = plan.settings, plan.detections
+    only, skipped = (face_numbers(name, getattr(settings, name)) for name in ("only_faces", "skip_faces"))
+    numbers = [number for number in detections if (not only or number in only) and number not in skipped]
     if settings.only_largest:
         numbers = sorted(sorted(numbers, key=lambda n: -detections[n].area)[: settings.only_largest])
     if settings.only_center_face:
-        middle = np.divide(size, 2)
+        middle = np.divide(plan.picture.size, 2)
         numbers = sorted(numbers, key=lambda n: float(np.linalg.norm(detections[n].centre - middle)))[:1]
     return numbers
-
-
-def protected_area(picture: Picture, settings: Settings) -> np.ndarray | None:
-    return read_mask(settings.protect_mask, picture, settings) if settings.protect_mask else None
 
 
 def read_mask(path: str, picture: Picture, settings: Settings) -> np.ndarray:

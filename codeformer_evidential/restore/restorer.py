@@ -1,173 +1,182 @@
 """The public way to restore a photo."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from PIL import Image
 
-from ..core.errors import SettingsError
-from ..core.files import sha256_of
+from ..core.errors import CheckpointError, SettingsError
 from ..core.options import options_of
+from ..core.weights import RELEASES, cache_folder
 from ..faces import Detection, Detector, load_detector
-from ..media import Picture, as_picture, read_picture
-from ..media.picture import aligned_crop
-from ..media.tone import to_grey
 from ..models import InferenceDefaults
+from ..models.checkpoint import OFFICIAL_DEFAULTS
 from ..risk.features import Draft
-from ..risk.signals import SIGNALS
-from ..runtime.loading import load_model
-from ..runtime.pytorch import Decoded, Memo
-from .compose import compose_aligned, compose_photo
-from .extras import Shelf
-from .finishing import Restoration, draft_face, finish_face, treats_as_monochrome
-from .plan import Plan, PlannedFace, check_result_size, detect, plan_aligned, plan_photo
-from .results import Face, Result
+from ..runtime import Decoded, ModelInfo, Runtime, load_runtime
+from ..runtime.wrappers import Cached, Encodings
+from .pipeline import Pipeline, Source, Step, Task, decoding_of
+from .plan import FaceSearch, GivenFaces, Plan
+from .restoration import Restoration
+from .results import Patch, Result
+from .retouching import Colorization, Inpainting
 from .settings import ModelSettings, Settings
-
-Source = str | Path | Image.Image | np.ndarray | Picture
 
 
 class Restorer:
-    """Holds the networks and nothing of any photo, so threads may share one.
+    """Assembles a `Pipeline`. It holds the networks and nothing of any photo, so threads may share one.
 
-    The arguments are those of `ModelSettings`.
+    The arguments are those of `ModelSettings`, but `weights` may be a `Runtime` and `detection_model` a
+    `Detector`. `steps` run on the whole photo, before faces are sought.
     """
-
-    takes_video = True
 
     def __init__(
         self,
-        weights: str | Path = "bundled",
+        weights: str | Path | Runtime = "bundled",
         *,
         device: str = "auto",
         precision: Literal["auto", "float32", "bfloat16"] = "auto",
         batch_size: int | None = None,
-        detection_model: str | Path = "auto",
+        detection_model: str | Path | Detector = "auto",
+        steps: Sequence[Step] = (),
     ) -> None:
-        self.model_settings = ModelSettings(
-            weights=str(weights),
+        model = self.model_settings = ModelSettings(
+            weights=type(weights).__name__ if isinstance(weights, Runtime) else str(weights),
             device=str(device),
             precision=precision,
             batch_size=batch_size,
-            detection_model=str(detection_model),
+            detection_model=detection_model.name if callable(detection_model) else str(detection_model),
         )
-        model = load_model(self.model_settings)
-        self.runtime, self.defaults, self.calibration = model.runtime, model.defaults, model.calibration
-        self.vacuity_trained, self.weights_sha256 = model.vacuity_trained, model.sha256
-        self.description = f"{weights} weights on {self.runtime.description}"
-        self._shelf = Shelf(self.model_settings.device)
+        if not isinstance(weights, Runtime):
+            weights = load_runtime(model.weights, model.device, precision, batch_size)
+        self.runtime, self.steps = weights, tuple(steps)
+        self._task: Task = Restoration(model.device)
+        self._search = FaceSearch(partial(load_detector, model.detection_model, model.device))
+        if callable(detection_model):
+            self.detector = detection_model
+        info = self.runtime.info
+        self.defaults, self.calibration = info.defaults, info.calibration
+        self.vacuity_trained, self.weights_sha256 = info.vacuity_trained, info.sha256
+        self.description = f"{model.weights} weights on {self.runtime.description}"
 
     @property
-    def calibrated(self) -> bool:
-        return self.calibration is not None
+    def pipeline(self) -> Pipeline:
+        model = ModelInfo(
+            sha256=self.weights_sha256,
+            defaults=self.defaults,
+            vacuity_trained=self.vacuity_trained,
+            calibration=self.calibration,
+        )
+        return Pipeline(
+            runtime=self.runtime, model=model, search=self._search, task=self._task, steps=self.steps
+        )
 
-    @cached_property
+    @property
     def detector(self) -> Detector:
-        """Loaded on first use: aligned faces need none."""
-        return load_detector(self.model_settings.detection_model, self.model_settings.device)
+        return self._search.detector
+
+    @detector.setter
+    def detector(self, detector: Detector) -> None:
+        self._search.detector = detector
 
     @property
     def detector_name(self) -> str:
         return self.detector.name
 
+    @property
+    def calibrated(self) -> bool:
+        return self.calibration is not None
+
+    @property
+    def takes_video(self) -> bool:
+        return self._task.takes_video
+
     def restore(self, source: Source, settings: Settings | None = None, **changes: Any) -> Result:
         """Restore a file, a PIL image or an RGB array. `changes` are fields of `Settings`."""
-        plan = self.locate(source, changed(settings, changes))
-        return self.compose(plan, self.infer(plan))
+        return self.pipeline.restore(source, changed(settings, changes))
 
     def resolve(self, settings: Settings) -> Settings:
-        """`settings` with the checkpoint's defaults wherever it has None."""
-        missing = {name: v for name, v in asdict(self.defaults).items() if getattr(settings, name) is None}
-        return replace(settings, **missing)
+        return self.pipeline.resolve(settings)
 
     def mask_path(self, settings: Settings) -> tuple[str, str]:
-        """What its mask is called in a manifest, and that file, if there is one."""
-        return "protect_mask", settings.protect_mask
+        return self._task.mask_path(settings)
 
     def fingerprints(self, settings: Settings) -> dict[str, Any]:
-        """What decides a result beyond the text of `settings`. Reads every file that they name."""
-        extras, (name, mask) = self._shelf.extras_for(settings), self.mask_path(settings)
-        if mask:
-            read_picture(mask, settings.max_megapixels)
-        return {
-            name: mask and f"sha256:{sha256_of(Path(mask))}",
-            "bg_upsampler": f"sha256:{extras.background.sha256}" if extras.background else "none",
-            "face_parsing": f"sha256:{extras.parser.sha256}" if extras.parser else "none",
-            "precision": self.model_settings.precision,
-            "detection_model": None if settings.has_aligned else self.detector_name,
-        }
+        """What decides a result beyond the text of `settings`."""
+        return {"precision": self.model_settings.precision} | self.pipeline.recipe(settings)
 
     def locate(
         self, source: Source, settings: Settings, detections: Sequence[Detection] | None = None
     ) -> Plan:
         """Stage 1 of `restore`: read, detect and align. Given `detections` stand in for the detector's."""
-        picture, settings = as_picture(source, settings.max_megapixels), self.resolve(settings)
-        if settings.has_aligned:
-            return plan_aligned(picture, settings)
-        check_result_size(picture, settings)
-        if detections is None:
-            detections = detect(picture, self.detector, settings)
-        return plan_photo(picture, detections, settings)
+        search = self._search if detections is None else GivenFaces(detections)
+        return next(replace(self.pipeline, search=search).locate([source], settings))
 
-    def infer(self, plan: Plan, memo: Memo | None = None) -> list[Restoration]:
-        """Stage 2: the network and the risk."""
-        drafts = self.drafts([face.crop for face in plan.faces], plan.settings, memo)
-        return [finish_face(*draft, plan.settings, self.calibration) for draft in drafts]
+    def infer(self, plan: Plan, memo: Encodings | None = None) -> list[Patch]:
+        """Stage 2: the network and the risk. With a `memo`, a face that comes again is only decoded."""
+        pipeline = (
+            self.pipeline if memo is None else replace(self.pipeline, runtime=Cached(self.runtime, memo))
+        )
+        return pipeline.assess(*next(pipeline.run([plan])))
+
+    def compose(self, plan: Plan, restorations: Sequence[Patch]) -> Result:
+        """Stage 3: paste-back."""
+        return self.pipeline.paste(plan, restorations)
 
     def drafts(
-        self, crops: Sequence[np.ndarray], settings: Settings, memo: Memo | None = None
+        self, crops: Sequence[np.ndarray], settings: Settings, memo: Encodings | None = None
     ) -> Iterator[tuple[Draft, Decoded, bool]]:
         """For each crop: the face before its risk is known, the network's output, and whether it is toned."""
-        settings = self.resolve(settings)
-        decoding = decoding_of(settings)
-        monochrome = [treats_as_monochrome(crop, settings) for crop in crops]
-        inputs = [to_grey(crop) if toned else crop for crop, toned in zip(crops, monochrome, strict=True)]
-        outputs = self.runtime.run(inputs, decoding, settings.alternatives, settings.seed, memo)
-        for crop, decoded, toned in zip(crops, outputs, monochrome, strict=True):
-            yield draft_face(crop, decoded, toned, decoding, settings), decoded, toned
+        for plan in self.pipeline.locate(crops, replace(settings, has_aligned=True)):
+            (face,) = plan.faces
+            (decoded,) = Cached(self.runtime, memo).run(
+                [self._task.prepare(plan, face)], decoding_of(plan.settings)
+            )
+            yield self._task.finish(plan, face, decoded), decoded, face.monochrome
 
-    def compose(self, plan: Plan, restorations: Sequence[Restoration]) -> Result:
-        """Stage 3: paste-back."""
-        faces = tuple(self._face(*pair) for pair in zip(plan.faces, restorations, strict=True))
-        picture = self._picture(plan, restorations)
-        if plan.settings.has_aligned:
-            faces = (replace(faces[0], restored=aligned_crop(picture)),)
-        return Result(picture=picture, source=plan.picture, faces=faces, settings=plan.settings)
 
-    def _picture(self, plan: Plan, restorations: Sequence[Restoration]) -> Picture:
-        if plan.settings.has_aligned:
-            return compose_aligned(plan, plan.faces[0], restorations[0])
-        return compose_photo(plan, restorations, self._shelf.extras_for(plan.settings))
+class _Retoucher(Restorer):
+    task: ClassVar[str]
+    official_file: ClassVar[str]
+    official_defaults: ClassVar[InferenceDefaults]
 
-    def _face(self, planned: PlannedFace, restoration: Restoration) -> Face:
-        return Face(
-            number=planned.number,
-            box=planned.detection.box,
-            score=planned.detection.score,
-            to_crop=planned.to_crop,
-            crop=planned.crop,
-            restored=restoration.restored,
-            vacuity=restoration.signals[SIGNALS.index("vacuity")],
-            dissonance=restoration.signals[SIGNALS.index("dissonance")],
-            risk=restoration.assessment.risk,
-            bound=restoration.assessment.bound,
-            bound_level=self.calibration.level if self.calibration else None,
-            risk_score=restoration.assessment.score,
-            grade=restoration.assessment.grade,
-            vacuity_trained=self.vacuity_trained,
-            untouched=restoration.untouched,
-            strangeness=restoration.strangeness,
-            warnings=restoration.warnings,
-            alternatives=restoration.alternatives,
+    def __init__(self, task: Task, weights: str | Path | Runtime | None, **model: Any) -> None:
+        remedy = (
+            f"Get {RELEASES}{self.official_file}, and give it as --weights or save it in {cache_folder()}. "
+            f"Or train your own with the config {self.task}."
         )
+        if weights in ("bundled", "codeformer"):
+            raise SettingsError(f"The {weights} weights restore, and cannot {self.task}. {remedy}")
+        usual = cache_folder() / self.official_file
+        if weights is None and not usual.is_file():
+            raise CheckpointError(f"{self.task} needs its own weights. {remedy}")
+        super().__init__(usual if weights is None else weights, **model)
+        if self.defaults == OFFICIAL_DEFAULTS and not self.vacuity_trained:
+            self.defaults = self.official_defaults
+        # A calibration is fitted to blur and noise, and says nothing of holes or colours.
+        self._task, self.calibration = task, None
 
 
-def decoding_of(resolved: Settings) -> InferenceDefaults:
-    return InferenceDefaults(**{name: getattr(resolved, name) for name in options_of(InferenceDefaults)})
+class Inpainter(_Retoucher):
+    """Fills what is white in `mask`, or else an aligned face's own pure white pixels."""
+
+    task, official_file = Inpainting.name, "codeformer_inpainting.pth"
+    official_defaults = InferenceDefaults(fidelity_weight=1.0, top_t=1, adain=False)
+
+    def __init__(
+        self, weights: str | Path | Runtime | None = None, mask: str | Path = "", **model: Any
+    ) -> None:
+        super().__init__(Inpainting(str(mask)), weights, **model)
+
+
+class Colorizer(_Retoucher):
+    task, official_file = Colorization.name, "codeformer_colorization.pth"
+    official_defaults = InferenceDefaults(fidelity_weight=0.0, top_t=1, adain=True)
+
+    def __init__(self, weights: str | Path | Runtime | None = None, **model: Any) -> None:
+        super().__init__(Colorization(), weights, **model)
 
 
 def changed(settings: Settings | None, changes: dict[str, Any]) -> Settings:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..media.picture import Picture
+from ..risk import Assessment
 from .settings import Box, Settings
 
 Layer = Literal["risk", "vacuity", "dissonance"]
@@ -29,11 +30,11 @@ class Face:
     restored: np.ndarray
     """Equal to `crop` when the face was left untouched."""
 
-    vacuity: np.ndarray
-    """(16, 16) float32 in [0, 1]."""
+    vacuity: np.ndarray | None
+    """(16, 16) float32 in [0, 1]. None from a network that has no opinions."""
 
-    dissonance: np.ndarray
-    """(16, 16) float32 in [0, 1]."""
+    dissonance: np.ndarray | None
+    """As `vacuity`."""
 
     risk: np.ndarray
     """(128, 128) float32: the expected absolute error of the restoration, on the 0–255 scale."""
@@ -59,6 +60,9 @@ class Face:
 
     warnings: tuple[str, ...] = ()
     alternatives: tuple[np.ndarray, ...] = ()
+
+    signals: np.ndarray | None = None
+    """(len(SIGNALS), 16, 16) float32: vacuity, dissonance and the others that the risk was predicted from."""
 
     @property
     def calibrated(self) -> bool:
@@ -92,7 +96,31 @@ class Result:
     settings: Settings
     """With the checkpoint's defaults filled in."""
 
+    invented: np.ndarray | None = None
+    """(H, W) bool at the input's size: what whole-photo steps made up, if any did."""
+
     @property
     def image(self) -> np.ndarray:
         """(H, W, 3) RGB: uint8, or uint16 for 16-bit input. Transparency is in `picture.alpha`."""
         return self.picture.pixels
+
+
+@dataclass(frozen=True, slots=True)
+class Patch:
+    """A face on its way back into the photo."""
+
+    face: Face
+    full: np.ndarray
+    """(512, 512, 3) uint8, at full strength."""
+
+    amount: np.ndarray
+    """(512, 512) float32: how much of `full` is used."""
+
+    @property
+    def assessment(self) -> Assessment:
+        face = self.face
+        return Assessment(risk=face.risk, bound=face.bound, score=face.risk_score, grade=face.grade)
+
+    def __getattr__(self, name: str) -> Any:
+        """What `Restorer.infer` returns also reads as its face."""
+        return getattr(object.__getattribute__(self, "face"), name)

@@ -1,7 +1,7 @@
-"""Faces that are followed and fused from frame to frame."""
+"""The timeline of a film: faces are followed and fused from frame to frame, a dozen frames at a time."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,110 +9,96 @@ import numpy as np
 from ..core.errors import InputError
 from ..faces import Detection
 from ..media import Picture
-from ..media.tone import to_grey
 from ..models import Prediction
-from ..runtime.pytorch import TorchRuntime
-from .finishing import Restoration, draft_face, finish_face, treats_as_monochrome
+from ..risk.features import Draft
+from ..runtime import Runtime
 from .fusion import frame_weights, fuse, look_of, without_grain
-from .plan import Plan, detect, is_wanted, protected_area
-from .restorer import Restorer, decoding_of
-from .results import Result
+from .pipeline import Pipeline, Task, Timeline, decoding_of
+from .plan import AlignedFace, Plan
 from .settings import Settings
-from .tracking import Tracked, track_faces, windows
+from .tracking import track_faces, windows
 
-_HABIT_FRAMES = 9
+_HISTORY_FRAMES = 9
 
 
 @dataclass(frozen=True, slots=True)
-class _Habits:
+class _History:
     """A track's latest readings of what a photo decides once, and a video must not keep switching."""
 
-    monochrome: deque[bool] = field(default_factory=lambda: deque(maxlen=_HABIT_FRAMES))
-    amounts: deque[float] = field(default_factory=lambda: deque(maxlen=_HABIT_FRAMES))
+    monochrome: deque[bool] = field(default_factory=lambda: deque(maxlen=_HISTORY_FRAMES))
+    amounts: deque[float] = field(default_factory=lambda: deque(maxlen=_HISTORY_FRAMES))
 
 
 @dataclass(frozen=True, slots=True)
 class _View:
     """One face in one frame."""
 
-    crop: np.ndarray
+    face: AlignedFace
     look: np.ndarray
-    monochrome: bool
-    habits: _Habits
-    prediction: Prediction | None = None
-
-    @property
-    def input(self) -> np.ndarray:
-        return to_grey(self.crop) if self.monochrome else self.crop
+    history: _History
+    prediction: Prediction | None
 
 
-_Frame = tuple[Plan, dict[int, _View]]
-"""The views are by track number, in the order of the plan's faces."""
+@dataclass(frozen=True, slots=True)
+class Film(Timeline):
+    """A face's number is its track's. Only a runtime with `stages` can fuse evidence."""
 
+    reach: int
+    """The frames on each side whose evidence is fused."""
 
-def restore_frames(
-    restorer: Restorer, pictures: Iterable[Picture], settings: Settings, fuse_frames: int
-) -> Iterator[Result]:
-    """One result a picture, in order. A face's number is its track's."""
-    if settings.alternatives:
-        raise InputError("--alternatives is for photos. Leave it out to restore a video.")
-    if fuse_frames and not isinstance(restorer.runtime, TorchRuntime):
-        raise InputError("An .onnx file cannot fuse frames. Give its checkpoint, or --fuse-frames 0.")
-    return _Frames(restorer, restorer.resolve(settings), fuse_frames).restore(pictures)
+    def check(self, pipeline: Pipeline, settings: Settings) -> None:
+        if settings.alternatives:
+            raise InputError("--alternatives is for photos. Leave it out to restore a video.")
+        for step in pipeline.active_steps(settings):
+            if not step.takes_video:
+                raise InputError(f"The {step.name} repair is for photos: on a video it would flicker.")
 
+    def track(self, plans: Iterable[Plan], detect: Callable[[Plan], Sequence[Detection]]) -> Iterator[Plan]:
+        held: deque[Plan] = deque()
 
-class _Frames:
-    def __init__(self, restorer: Restorer, settings: Settings, reach: int) -> None:
-        self.restorer, self.settings, self.reach = restorer, settings, reach
-        self.decoding = decoding_of(settings)
-        runtime = restorer.runtime
-        self.fusing = runtime if reach and isinstance(runtime, TorchRuntime) else None
+        def pictures() -> Iterator[Picture]:
+            for plan in plans:
+                held.append(plan)
+                yield plan.picture
 
-    def restore(self, pictures: Iterable[Picture]) -> Iterator[Result]:
-        for window in windows(self._encoded(track_faces(pictures, self._detect)), self.reach):
-            plan, views = window[0]
-            around = [others for at, (_, others) in window.items() if at]
-            restorations = [
-                self._restoration(view, [other[number] for other in around if number in other])
-                for number, view in views.items()
-            ]
-            result = self.restorer.compose(plan, restorations)
-            faces = (replace(face, number=n) for face, n in zip(result.faces, views, strict=True))
-            yield replace(result, faces=tuple(faces), settings=self.settings)
+        for _, faces in track_faces(pictures(), lambda _: detect(held[-1])):
+            yield replace(held.popleft(), detections=faces)
 
-    def _detect(self, picture: Picture) -> Sequence[Detection]:
-        if self.settings.has_aligned:
-            return [Detection.upright_in((0, 0, *picture.size))]
-        return detect(picture, self.restorer.detector, self.settings)
+    def run(
+        self, plans: Iterable[Plan], runtime: Runtime, task: Task
+    ) -> Iterator[tuple[Plan, Iterable[Draft]]]:
+        stages = runtime.stages if self.reach else None
 
-    def _encoded(self, tracked: Iterable[Tracked]) -> Iterator[_Frame]:
-        habits: dict[int, _Habits] = {}
-        protected = None
-        for picture, faces in tracked:
-            protected = protected_area(picture, self.settings) if protected is None else protected
-            numbers = list(faces)
-            unwanted = ",".join(str(at) for at, n in enumerate(numbers) if not is_wanted(n, self.settings))
-            in_frame = replace(self.settings, only_faces="", skip_faces=unwanted, protect_mask="")
-            plan = self.restorer.locate(picture, in_frame, list(faces.values()))
-            habits = {number: habits.get(number) or _Habits() for number in numbers}
-            crops = {numbers[face.number]: face.crop for face in plan.faces}
-            yield replace(plan, protected=protected), {n: self._view(crops[n], habits[n]) for n in crops}
+        def viewed() -> Iterator[tuple[Plan, dict[int, _View]]]:
+            histories: dict[int, _History] = {}
+            for plan in plans:
+                histories = {number: histories.get(number) or _History() for number in plan.detections}
+                yield plan, {face.number: view(plan, face, histories[face.number]) for face in plan.faces}
 
-    def _view(self, crop: np.ndarray, habits: _Habits) -> _View:
-        habits.monochrome.append(treats_as_monochrome(crop, self.settings))
-        view = _View(crop, look_of(crop), 2 * sum(habits.monochrome) > len(habits.monochrome), habits)
-        return replace(view, prediction=self.fusing.predict([view.input])) if self.fusing else view
+        def view(plan: Plan, face: AlignedFace, history: _History) -> _View:
+            history.monochrome.append(face.monochrome)
+            face = replace(face, monochrome=2 * sum(history.monochrome) > len(history.monochrome))
+            return _View(
+                face,
+                look_of(face.crop),
+                history,
+                stages.encode([task.prepare(plan, face)]) if stages else None,
+            )
 
-    def _restoration(self, own: _View, others: list[_View]) -> Restoration:
-        settings, weights = self.settings, frame_weights([view.look for view in (own, *others)])
-        if self.fusing:
-            predictions = [view.prediction for view in (own, *others) if view.prediction]
-            fused = fuse(predictions, weights, self.fusing.network.read_out)
-            (decoded,) = self.fusing.decode(fused, self.decoding)
-        else:
-            (decoded,) = self.restorer.runtime.run([own.input], self.decoding)
-        draft = draft_face(own.crop, decoded, own.monochrome, self.decoding, settings)
-        own.habits.amounts.append(float(draft.amount.max()))
-        draft = replace(draft, amount=np.full_like(draft.amount, np.mean(own.habits.amounts), order="C"))
-        draft = without_grain(draft, [view.crop for view in others], weights, settings.strength)
-        return finish_face(draft, decoded, own.monochrome, settings, self.restorer.calibration)
+        def draft(plan: Plan, own: _View, others: list[_View]) -> Draft:
+            weights, decoding = frame_weights([v.look for v in (own, *others)]), decoding_of(plan.settings)
+            if stages:
+                predictions = [v.prediction for v in (own, *others) if v.prediction]
+                (decoded,) = stages.decode(fuse(predictions, weights, stages.network.read_out), decoding)
+            else:
+                (decoded,) = runtime.run([task.prepare(plan, own.face)], decoding)
+            first = task.finish(plan, own.face, decoded)
+            own.history.amounts.append(float(first.amount.max()))
+            steady = replace(
+                first, amount=np.full_like(first.amount, np.mean(own.history.amounts), order="C")
+            )
+            return without_grain(steady, [v.face.crop for v in others], weights, plan.settings.strength)
+
+        for window in windows(viewed(), self.reach):
+            (plan, views), around = window[0], [others for at, (_, others) in window.items() if at]
+            yield plan, [draft(plan, own, [o[n] for o in around if n in o]) for n, own in views.items()]

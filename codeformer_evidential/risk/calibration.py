@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from ..core.errors import CheckpointError, check_version, first_line
 from ..models import Checkpoint
 from .conformal import tempered
-from .features import MAP_SIZE, Draft, head_inputs
+from .features import MAP_SIZE, Draft, head_inputs, pixel_error, pooled
 from .grades import UNCALIBRATED, face_score, grade_of
 from .head import RiskHead
-from .ood import KINDS, FamiliarityNet, strangeness, thumbnail
+from .ood import KINDS, OodNetwork, strangeness, thumbnail
 from .signals import SIGNALS
 
 FORMAT_VERSION = 1
@@ -32,16 +32,21 @@ class Assessment:
 
 
 def uncalibrated_assessment(draft: Draft) -> Assessment:
-    """The spread of the believed codes: it rises with error, but its scale promises nothing."""
-    deviation = np.sqrt(draft.signals[SIGNALS.index("spread")])
-    risk = cv2.resize(_NOMINAL_LEVELS * deviation, (MAP_SIZE, MAP_SIZE))
+    """The spread of the believed codes, or else the change. Both rise with error, and promise nothing."""
+    if draft.signals is None:
+        risk = pooled(pixel_error(draft.blended(), draft.crop))
+    else:
+        deviation = np.sqrt(draft.signals[SIGNALS.index("spread")])
+        risk = cv2.resize(_NOMINAL_LEVELS * deviation, (MAP_SIZE, MAP_SIZE))
+    if draft.guessed is not None:
+        risk *= pooled(draft.guessed)
     return Assessment(risk=risk, bound=None, score=face_score(risk), grade=UNCALIBRATED)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Calibration:
     head: RiskHead
-    familiarity: FamiliarityNet
+    familiarity: OodNetwork
 
     level: float
     """The share of pixels whose error the bound covers."""
@@ -82,7 +87,7 @@ class Calibration:
     def load(cls, values: dict[str, Any], tensors: dict[str, Tensor], owner: str) -> Self:
         values = dict(values)
         check_version(values.pop("format_version", 0), FORMAT_VERSION, f"The calibration of {owner}")
-        head, familiarity = RiskHead().eval(), FamiliarityNet().eval()
+        head, familiarity = RiskHead().eval(), OodNetwork().eval()
         try:
             nn.ModuleDict({"head": head, "familiarity": familiarity}).load_state_dict(tensors)
             return cls(head=head, familiarity=familiarity, **values)

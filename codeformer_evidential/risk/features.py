@@ -28,11 +28,19 @@ class Draft:
     amount: np.ndarray
     """(512, 512) float32: 0 keeps the crop and 1 takes `full`."""
 
-    signals: np.ndarray
-    """(len(SIGNALS), 16, 16)."""
+    signals: np.ndarray | None
+    """(len(SIGNALS), 16, 16), if the network has opinions."""
 
     fidelity: float
     top_t: int
+    alternatives: tuple[np.ndarray, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    unused: str = "it is already sharp"
+    """Why `amount` is 0 everywhere, if it is."""
+
+    guessed: np.ndarray | None = None
+    """(512, 512) in [0, 1]: where the result is the network's guess, if that is not everywhere."""
 
     def blended(self) -> np.ndarray:
         """(512, 512, 3) uint8: the face that is saved."""
@@ -80,6 +88,7 @@ def setting_features(draft: Draft) -> np.ndarray:
 
 
 def head_inputs(draft: Draft) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    assert draft.signals is not None
     return picture_features(draft), draft.signals, setting_features(draft)
 
 

@@ -16,7 +16,7 @@ def thumbnail(crop: np.ndarray) -> Tensor:
     return torch.from_numpy(pooled(crop, THUMBNAIL_SIZE)).permute(2, 0, 1) / 255
 
 
-class FamiliarityNet(nn.Module):
+class OodNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
 

@@ -1,42 +1,24 @@
-"""From `ModelSettings` to a network that is ready to run, with all that its file says of it."""
+"""From a value of `--weights` to a runtime."""
 
-from dataclasses import dataclass
+from pathlib import Path
 
 from ..core.files import sha256_of
-from ..models import InferenceDefaults, load_checkpoint, resolve_weights
-from ..models.checkpoint import is_onnx
-from ..restore.settings import ModelSettings
-from ..risk import Calibration
+from ..core.weights import resolve_weights
+from ..models.checkpoint import is_onnx, load_checkpoint
+from .base import ModelInfo, Runtime
 from .onnx import OnnxRuntime
-from .pytorch import Runtime, TorchRuntime
+from .pytorch import TorchRuntime
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class LoadedModel:
+def load_runtime(
+    weights: str | Path, device: str = "auto", precision: str = "auto", batch_size: int | None = None
+) -> Runtime:
     runtime: Runtime
-    defaults: InferenceDefaults
-    vacuity_trained: bool
-    calibration: Calibration | None
-    sha256: str
-
-
-def load_model(settings: ModelSettings) -> LoadedModel:
-    path = resolve_weights(settings.weights)
-    hardware = settings.device, settings.precision, settings.batch_size
-    runtime: Runtime
-    if is_onnx(path):
-        runtime = OnnxRuntime(path, *hardware)
+    if is_onnx(path := resolve_weights(weights)):
+        runtime = OnnxRuntime(path, device, precision, batch_size)
         checkpoint = runtime.metadata
     else:
         checkpoint = load_checkpoint(path)
-        runtime = TorchRuntime(checkpoint, *hardware)
-    calibration = None
-    if checkpoint.calibration is not None:
-        calibration = Calibration.load(checkpoint.calibration, checkpoint.calibration_tensors, str(path))
-    return LoadedModel(
-        runtime=runtime,
-        defaults=checkpoint.defaults,
-        vacuity_trained=checkpoint.read_out != "softmax",
-        calibration=calibration,
-        sha256=sha256_of(path),
-    )
+        runtime = TorchRuntime(checkpoint, device, precision, batch_size)
+    runtime.info = ModelInfo.of(checkpoint, sha256_of(path))
+    return runtime

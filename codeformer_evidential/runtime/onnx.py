@@ -24,10 +24,10 @@ from ..core.errors import (
     require_extra,
 )
 from ..core.tensors import require_finite, to_batch, to_pixels
-from ..models import Checkpoint, InferenceDefaults
+from ..models import Checkpoint
 from ..models.checkpoint import assemble, disassemble
 from ..risk.signals import SIGNALS
-from .pytorch import Decoded, Memo
+from .base import Decoded, Decoding, Runtime
 
 FORMAT_VERSION = 1
 _VERSION, _VALUES, _TENSORS = (f"codeformer_evidential.{key}" for key in ("version", "values", "tensors"))
@@ -64,8 +64,8 @@ _FATAL_ONLY = 4
 """A log level. Errors reach us as exceptions."""
 
 
-class OnnxRuntime:
-    """The graph is one piece, so it draws no alternatives and has no use for a `Memo`."""
+class OnnxRuntime(Runtime):
+    """The graph is one piece, so it has no `stages`."""
 
     def __init__(self, path: Path, device: str, precision: str, batch_size: int | None) -> None:
         if precision == "bfloat16":
@@ -76,16 +76,7 @@ class OnnxRuntime:
         self.description = f"{self.device}, float32, ONNX Runtime"
         self._lock = threading.Lock()
 
-    def run(
-        self,
-        crops: Sequence[np.ndarray],
-        decoding: InferenceDefaults,
-        alternatives: int = 0,
-        seed: int = 0,
-        memo: Memo | None = None,
-    ) -> Iterator[Decoded]:
-        if alternatives:
-            raise SettingsError("An .onnx file cannot draw alternatives. Give its checkpoint as --weights.")
+    def run(self, crops: Sequence[np.ndarray], decoding: Decoding) -> Iterator[Decoded]:
         settings: dict[str, np.ndarray] = {
             "w": np.array(decoding.fidelity_weight, np.float32),
             "vacuity_threshold": np.array(decoding.vacuity_threshold, np.float32),

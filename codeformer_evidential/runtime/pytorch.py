@@ -1,11 +1,8 @@
 """Running the network on crops: device, precision, batches and retries."""
 
-import hashlib
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,40 +12,14 @@ from ..core.errors import RestorationError
 from ..core.tensors import NotFiniteError, require_finite, to_batch, to_pixels
 from ..evidential import blend_codes
 from ..evidential.sampling import draw_classes
-from ..models import Checkpoint, InferenceDefaults, Prediction
+from ..models import Checkpoint, Prediction
 from ..risk.signals import evidential_signals
+from .base import Decoded, Decoding, Runtime
 from .kernels import tune
 
-Memo = dict[bytes, Prediction]
-"""Encoded faces by the hash of their pixels. With one, a face that comes again is only decoded."""
 
-
-@dataclass(frozen=True, slots=True)
-class Decoded:
-    face: np.ndarray
-    """(512, 512, 3) float32 in [0, 255]."""
-
-    signals: np.ndarray
-    """(len(SIGNALS), 16, 16) float32."""
-
-    alternatives: tuple[np.ndarray, ...] = ()
-
-
-class Runtime(Protocol):
-    description: str
-
-    def run(
-        self,
-        crops: Sequence[np.ndarray],
-        decoding: InferenceDefaults,
-        alternatives: int = 0,
-        seed: int = 0,
-        memo: Memo | None = None,
-    ) -> Iterator[Decoded]: ...
-
-
-class TorchRuntime:
-    """`run` is `predict` and then `decode`, in batches and with retries."""
+class TorchRuntime(Runtime):
+    """`run` is `encode` and then `decode`, in batches and with retries."""
 
     def __init__(self, checkpoint: Checkpoint, device: str, precision: str, batch_size: int | None) -> None:
         self.device = choose_device(device)
@@ -56,24 +27,18 @@ class TorchRuntime:
         self.batch_size = batch_size or default_batch_size(self.device)
         self.network = tune(checkpoint.network(), self.device, self.precision)
         self.description = f"{self.device}, {str(self.precision).removeprefix('torch.')}"
+        self.stages, self.shares_batches = self, self.device.type != "cpu"
         self._for_retry = None if self.precision == torch.float32 else checkpoint
         # One batch at a time bounds the memory; the device is fully used by it anyway.
         self._lock = threading.RLock()
 
-    def run(
-        self,
-        crops: Sequence[np.ndarray],
-        decoding: InferenceDefaults,
-        alternatives: int = 0,
-        seed: int = 0,
-        memo: Memo | None = None,
-    ) -> Iterator[Decoded]:
+    def run(self, crops: Sequence[np.ndarray], decoding: Decoding) -> Iterator[Decoded]:
         """One result a crop, in order. The batch halves, for good, when the GPU's memory runs out."""
         done = 0
         while done < len(crops):
             batch = crops[done : done + self.batch_size]
             try:
-                results = self._run_batch(batch, decoding, alternatives, seed, memo)
+                results = self._run_batch(batch, decoding)
             except torch.OutOfMemoryError as error:
                 if len(batch) == 1:
                     raise RestorationError(
@@ -85,15 +50,13 @@ class TorchRuntime:
                 yield from results
 
     @torch.inference_mode()
-    def predict(self, crops: Sequence[np.ndarray]) -> Prediction:
+    def encode(self, crops: Sequence[np.ndarray]) -> Prediction:
         """Encode one batch of RGB uint8 crops and predict its codes."""
         with self._lock, self._autocast():
             return self.network.predict(to_batch(crops, self.device))
 
     @torch.inference_mode()
-    def decode(
-        self, prediction: Prediction, decoding: InferenceDefaults, alternatives: int = 0, seed: int = 0
-    ) -> list[Decoded]:
+    def decode(self, prediction: Prediction, decoding: Decoding) -> list[Decoded]:
         """Raises `NotFiniteError` rather than return a face with NaN in it."""
         network = self.network
         opinion = network.opinion(prediction)
@@ -103,7 +66,9 @@ class TorchRuntime:
         with self._lock, self._autocast():
             faces = [network.decode(codes, prediction, decoding.fidelity_weight, decoding.adain)]
             # Fusion would paint the input over every draw, and hide what the codes leave open.
-            for drawn in draw_classes(opinion, alternatives, seed) if alternatives else ():
+            for drawn in (
+                draw_classes(opinion, count, decoding.seed) if (count := decoding.alternatives) else ()
+            ):
                 faces.append(network.decode(network.codebook[drawn], prediction, 0.0, decoding.adain))
         first, *others = map(to_pixels, faces)
         return [
@@ -111,22 +76,14 @@ class TorchRuntime:
             for face, own, *drawn in zip(first, signals.cpu().numpy(), *others, strict=True)
         ]
 
-    def _run_batch(
-        self,
-        crops: Sequence[np.ndarray],
-        decoding: InferenceDefaults,
-        alternatives: int,
-        seed: int,
-        memo: Memo | None,
-    ) -> list[Decoded]:
+    def _run_batch(self, crops: Sequence[np.ndarray], decoding: Decoding) -> list[Decoded]:
         with self._lock:
             try:
-                prediction = self.predict(crops) if memo is None else self._recall(crops, memo)
-                return self.decode(prediction, decoding, alternatives, seed)
+                return self.decode(self.encode(crops), decoding)
             except NotFiniteError:
                 if (exact := self._in_float32) is None:
                     raise
-            return exact.decode(exact.predict(crops), decoding, alternatives, seed)
+            return exact.decode(exact.encode(crops), decoding)
 
     @cached_property
     def _in_float32(self) -> "TorchRuntime | None":
@@ -136,9 +93,3 @@ class TorchRuntime:
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16)
-
-    def _recall(self, crops: Sequence[np.ndarray], memo: Memo) -> Prediction:
-        keys = [hashlib.sha256(crop.tobytes()).digest() for crop in crops]
-        if new := {key: crop for key, crop in zip(keys, crops, strict=True) if key not in memo}:
-            memo.update(zip(new, self.predict(list(new.values())).split(), strict=True))
-        return Prediction.join([memo[key] for key in keys])

@@ -1,64 +1,94 @@
-"""On a GPU, the faces of all photos under way share the network's batches."""
+"""Runtimes that save another runtime work: by remembering, and by filling its batches."""
 
-import copy
-import os
+import hashlib
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
+import torch
 
 from ..core.errors import RestorationError
-from ..restore.restorer import Restorer
-from .pytorch import Decoded, TorchRuntime
+from ..core.tensors import NotFiniteError
+from ..models import Prediction
+from .base import Decoded, Decoding, Runtime
 
-_CPU_THREADS, _MOST_GPU_THREADS = 3, 16
+Encodings = dict[bytes, Prediction]
+"""Faces by the hash of their pixels."""
 
 _Request = tuple[np.ndarray, Future[Decoded]]
 
 
-def for_many_photos(restorer: Restorer) -> tuple[Restorer, int]:
-    """The restorer for one job, and how many photos to have under way.
-
-    A CPU gains little from larger batches, and there a result never depends on which photos were beside it.
-    """
-    runtime = restorer.runtime
-    if not isinstance(runtime, TorchRuntime) or runtime.device.type == "cpu":
-        return restorer, _CPU_THREADS
-    shared = copy.copy(restorer)
-    shared.runtime = SharedBatches(runtime)
-    return shared, min(max(os.cpu_count() or 0, _CPU_THREADS), _MOST_GPU_THREADS)
+class _Wrapper(Runtime):
+    def __init__(self, inner: Runtime) -> None:
+        self.inner = inner
+        self.description, self.info, self.stages = inner.description, inner.info, inner.stages
 
 
-class SharedBatches:
-    """Whichever thread finds the network free runs all the faces that wait. Their settings must agree."""
+class Cached(_Wrapper):
+    """Encodes a face once, and decodes it again only when the decoding has changed. For one thread."""
 
-    def __init__(self, runtime: TorchRuntime) -> None:
-        self._runtime, self.description = runtime, runtime.description
+    def __init__(self, inner: Runtime, encodings: Encodings | None = None) -> None:
+        super().__init__(inner)
+        self.encodings = {} if encodings is None else encodings
+        self._latest: dict[bytes, tuple[Decoding, Decoded]] = {}
+
+    @property
+    def nbytes(self) -> int:
+        encoded, decoded = list(self.encodings.values()), list(self._latest.values())
+        tensors = (tensor for e in encoded for tensor in (e.logits, e.latent, *e.features.values()))
+        return sum(tensor.nbytes for tensor in tensors) + sum(each.face.nbytes for _, each in decoded)
+
+    def run(self, crops: Sequence[np.ndarray], decoding: Decoding) -> Iterator[Decoded]:
+        for crop in crops:
+            key = hashlib.sha256(crop.tobytes()).digest()
+            if decoding.alternatives:
+                yield self._decoded(key, crop, decoding)
+                continue
+            if key not in self._latest or self._latest[key][0] != decoding:
+                self._latest[key] = decoding, self._decoded(key, crop, decoding)
+            yield self._latest[key][1]
+
+    def _decoded(self, key: bytes, crop: np.ndarray, decoding: Decoding) -> Decoded:
+        # `run` has a remedy or a message for either failure.
+        with suppress(NotFiniteError, torch.OutOfMemoryError):
+            if self.stages:
+                if key not in self.encodings:
+                    self.encodings[key] = self.stages.encode([crop])
+                return self.stages.decode(self.encodings[key], decoding)[0]
+        (decoded,) = self.inner.run([crop], decoding)
+        return decoded
+
+
+class SharedBatches(_Wrapper):
+    """Whichever thread finds the network free runs all the faces that wait. Their decodings must agree."""
+
+    def __init__(self, inner: Runtime) -> None:
+        super().__init__(inner)
         self._waiting, self._lock = deque[_Request](), threading.Lock()
 
-    def run(self, crops: Sequence[np.ndarray], *settings: Any, **named: Any) -> Iterator[Decoded]:
-        step = self._runtime.batch_size
+    def run(self, crops: Sequence[np.ndarray], decoding: Decoding) -> Iterator[Decoded]:
+        step = self.inner.batch_size
         for start in range(0, len(crops), step):
             own = [(crop, Future[Decoded]()) for crop in crops[start : start + step]]
             self._waiting.extend(own)
             while not own[-1][1].done():
                 with self._lock:
                     if not own[-1][1].done():
-                        count = min(len(self._waiting), self._runtime.batch_size)
-                        self._answer([self._waiting.popleft() for _ in range(count)], settings, named)
+                        count = min(len(self._waiting), self.inner.batch_size)
+                        self._answer([self._waiting.popleft() for _ in range(count)], decoding)
             yield from (answer.result() for _, answer in own)
 
-    def _answer(self, batch: list[_Request], settings: tuple[Any, ...], named: dict[str, Any]) -> None:
+    def _answer(self, batch: list[_Request], decoding: Decoding) -> None:
         try:
-            faces = list(self._runtime.run([crop for crop, _ in batch], *settings, **named))
+            faces = list(self.inner.run([crop for crop, _ in batch], decoding))
         except Exception as error:
             # One face's failure must not fail the photos beside it.
             for request in batch:
                 if len(batch) > 1 and isinstance(error, RestorationError):
-                    self._answer([request], settings, named)
+                    self._answer([request], decoding)
                 else:
                     request[1].set_exception(error)
         else:

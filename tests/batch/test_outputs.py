@@ -8,11 +8,12 @@ import pytest
 import tifffile
 from PIL import Image
 
-from codeformer_evidential import Restorer, Settings
+from codeformer_evidential import Settings
 from codeformer_evidential.batch import OutputSettings, read_manifest, restore_folder
 from codeformer_evidential.batch.console import summary_lines
 from codeformer_evidential.core.files import sha256_of
 from codeformer_evidential.faces.paste import face_mask
+from codeformer_evidential.restore.pipeline import Pipeline
 
 # What each EXIF orientation stores of an upright picture.
 STORED = {
@@ -67,7 +68,7 @@ def test_uncalibrated_weights_say_so_and_give_no_bound(unbroken):
 def test_a_calibrated_face_has_its_bound_and_is_listed_if_doubtful(
     restorer, fill, face, photos, out, monkeypatch
 ):
-    def compose(*arguments, real=Restorer.compose):
+    def compose(*arguments, real=Pipeline.paste):
         result = real(*arguments)
         graded = replace(
             result.faces[0], bound=bound, bound_level=0.9, risk_score=99, grade="largely a guess"
@@ -75,7 +76,7 @@ def test_a_calibrated_face_has_its_bound_and_is_listed_if_doubtful(
         return replace(result, faces=(graded,))
 
     bound = np.full((128, 128), 7, np.float32)
-    monkeypatch.setattr(Restorer, "compose", compose)
+    monkeypatch.setattr(Pipeline, "paste", compose)
     summary = restore_folder(restorer, fill(photos, {"a.png": face}), out, Settings(keep_sharp=False))
     maps = np.load(out / "uncertainty/a_00.npz")
     assert maps["calibrated"] and maps["bound_level"] == 0.9

@@ -9,10 +9,10 @@ import threading
 import pytest
 from PIL import Image
 
-from codeformer_evidential import Restorer
 from codeformer_evidential.batch import OutputSettings, read_manifest, restore_folder
 from codeformer_evidential.batch import context as job_context
 from codeformer_evidential.core.errors import OutputError
+from codeformer_evidential.restore.pipeline import Pipeline
 
 
 def results(out):
@@ -21,7 +21,7 @@ def results(out):
 
 def test_a_finished_run_repeated_restores_nothing(restore_album, unbroken, contents, out, monkeypatch):
     shutil.copytree(unbroken, out)
-    monkeypatch.setattr(Restorer, "locate", None)
+    monkeypatch.setattr(Pipeline, "locate", None)
     assert len(restore_album(out).having("skipped")) == 6
     assert contents(out) == contents(unbroken)
 
@@ -146,14 +146,14 @@ def test_a_read_only_folder_stops_the_run(restore_album, out):
 
 
 def test_the_photo_that_ended_a_run_is_tried_last(restorer, fill, photos, out, monkeypatch):
-    def locate(self, picture, settings, real=Restorer.locate):
-        if picture.pixels.max() == 66:
+    def paste(self, plan, patches, real=Pipeline.paste):
+        if plan.picture.pixels.max() == 66:
             raise SystemExit
-        return real(self, picture, settings)
+        return real(self, plan, patches)
 
     fill(photos, {"a.png": 66, "b.png": 1, "c.png": 2})
-    monkeypatch.setattr(Restorer, "locate", locate)
-    monkeypatch.setattr(job_context, "for_many_photos", lambda restorer: (restorer, 1))
+    monkeypatch.setattr(Pipeline, "paste", paste)
+    monkeypatch.setattr(job_context, "_CPU_THREADS", 1)
     for expected in ["failed"], ["failed", "no_faces", "no_faces"]:
         with pytest.raises(SystemExit):
             restore_folder(restorer, photos, out)

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from codeformer_evidential.batch.workers import Budget, as_finished
 from codeformer_evidential.core.errors import RestorationError
+from codeformer_evidential.runtime import Runtime
 from codeformer_evidential.runtime.wrappers import SharedBatches
 
 
@@ -37,7 +38,7 @@ def test_the_budget_is_exceeded_only_by_one_that_runs_alone():
     assert len(seen) == 24 and all(sum(amounts) <= 10 or amounts == [25] for amounts in seen)
 
 
-class Doubler:
+class Doubler(Runtime):
     """A runtime that fails on 13, and holds its first batch until four more faces wait."""
 
     description, batch_size = "", 4
@@ -45,7 +46,7 @@ class Doubler:
     def __init__(self):
         self.batches, self.shared = [], SharedBatches(self)
 
-    def run(self, crops):
+    def run(self, crops, decoding):
         while not self.batches and len(crops) + len(self.shared._waiting) < 5:
             time.sleep(0.001)
         self.batches.append(crops)
@@ -57,8 +58,8 @@ class Doubler:
 def test_photos_share_batches_but_not_failures():
     runtime = Doubler()
     with ThreadPoolExecutor(5) as pool:
-        photos = [pool.submit(list, runtime.shared.run([crop])) for crop in (1, 2, 13, 4, 5)]
+        photos = [pool.submit(list, runtime.shared.run([crop], None)) for crop in (1, 2, 13, 4, 5)]
     assert isinstance(photos.pop(2).exception(), RestorationError)
     assert [photo.result() for photo in photos] == [[2], [4], [8], [10]]
     assert 1 < max(map(len, runtime.batches)) <= 4
-    assert list(runtime.shared.run(range(9))) == list(range(0, 18, 2))
+    assert list(runtime.shared.run(range(9), None)) == list(range(0, 18, 2))

@@ -17,7 +17,7 @@ from codeformer_evidential.demo.settings import DemoSettings
 from codeformer_evidential.models import load_checkpoint, save_checkpoint
 from codeformer_evidential.risk.calibration import Calibration
 from codeformer_evidential.risk.head import RiskHead
-from codeformer_evidential.risk.ood import FamiliarityNet
+from codeformer_evidential.risk.ood import OodNetwork
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def graded_weights(tiny_weights):
             parameter.zero_()
         head.direct.bias += math.log(20) - 2
     calibration = Calibration(
-        head=head, familiarity=FamiliarityNet(), level=0.9, bound_factor=2.0, strange_above=-1e9
+        head=head, familiarity=OodNetwork(), level=0.9, bound_factor=2.0, strange_above=-1e9
     )
     path = tiny_weights.with_name("graded.safetensors")
     save_checkpoint(calibration.stored_in(load_checkpoint(tiny_weights)), path)

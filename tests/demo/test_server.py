@@ -17,7 +17,7 @@ from codeformer_evidential.core.errors import InputError, OutputError, SettingsE
 from codeformer_evidential.demo.scratch import Scratch, Upload
 from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings
-from codeformer_evidential.demo.workspace import Studio
+from codeformer_evidential.demo.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("temporary")
 
@@ -91,20 +91,20 @@ def test_a_port_in_use_is_named(restorers):
 
 
 def test_a_photo_in_use_stays_and_an_unused_one_is_forgotten(restorers, scratch, portrait):
-    studio = Studio(restorers, DemoSettings(keep_minutes=1), scratch)
+    workspace = Workspace(restorers, DemoSettings(keep_minutes=1), scratch)
     used, unused = ({"path": scratch.keep(name, portrait.read_bytes()), "orig_name": name} for name in "ab")
     first = scratch.uploaded(unused)
-    photo = studio.restore(first, studio.choices())[0]
-    assert studio.restore(first, studio.choices())[0] is photo
+    photo = workspace.restore(first, workspace.choices())[0]
+    assert workspace.restore(first, workspace.choices())[0] is photo
     for sent in used, unused:
         os.utime(sent["path"], (0, time.time() - 61))
     scratch.uploaded(used)
-    studio.sweep()
+    workspace.sweep()
     assert Path(used["path"]).exists()
     with pytest.raises(InputError, match="add it again"):
         scratch.uploaded(unused)
     with pytest.raises(InputError, match="Cannot read"):
-        studio.restore(first, studio.choices())
+        workspace.restore(first, workspace.choices())
 
 
 def test_only_uploads_are_opened(scratch, portrait):

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,8 +8,6 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from codeformer_evidential.cli import main
 from codeformer_evidential.evaluation.risk_quality import RiskTally
-from codeformer_evidential.restore.finishing import Restoration
-from codeformer_evidential.risk import Assessment
 
 
 @pytest.fixture
@@ -111,12 +110,7 @@ def test_coverage_and_width_by_hand():
     restored[:, 256:], restored[:64, 256:] = 20, 40
     bound = np.repeat(np.float32([[3, 21]]), 64, 1).repeat(128, 0)
     tally = RiskTally(0.9)
-    face = Restoration(
-        **dict.fromkeys(["full", "amount", "untouched", "strangeness", "warnings", "alternatives"]),
-        restored=restored,
-        signals=np.zeros((5, 16, 16)),
-        assessment=Assessment(risk=bound, bound=bound, score=1, grade=""),
-    )
+    face = SimpleNamespace(restored=restored, signals=None, risk=bound, bound=bound, risk_score=1, grade="")
     tally.add(face, np.zeros_like(restored))
     figures = tally.figures()["bound"]
     assert (figures["coverage"], figures["width"], figures["constant_width"]) == (15 / 16, 12, 20)

@@ -71,7 +71,7 @@ def model(official_file):
 
 @pytest.fixture(scope="module")
 def prediction(model):
-    return model.runtime.predict([CROP])
+    return model.runtime.encode([CROP])
 
 
 def test_the_official_file_is_recognised(model):

@@ -21,7 +21,8 @@ from codeformer_evidential.media import read_picture
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, InferenceDefaults, save_checkpoint
 from codeformer_evidential.restore.retouching import in_colours_of
 from codeformer_evidential.retouch import Colorizer, Inpainter
-from codeformer_evidential.runtime.pytorch import Decoded, TorchRuntime
+from codeformer_evidential.runtime.base import Decoded
+from codeformer_evidential.runtime.pytorch import TorchRuntime
 
 LUMA = np.array([0.299, 0.587, 0.114])
 ORANGE = 170, 120, 90

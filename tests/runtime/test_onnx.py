@@ -19,7 +19,7 @@ from codeformer_evidential.core.tensors import to_batch, to_pixels
 from codeformer_evidential.models import InferenceDefaults, save_checkpoint
 from codeformer_evidential.risk import Calibration
 from codeformer_evidential.risk.head import RiskHead
-from codeformer_evidential.risk.ood import FamiliarityNet
+from codeformer_evidential.risk.ood import OodNetwork
 from codeformer_evidential.runtime.onnx import OnnxRuntime
 from codeformer_evidential.runtime.pytorch import TorchRuntime
 
@@ -30,7 +30,7 @@ onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntim
 def weights(small, tmp_path_factory):
     torch.manual_seed(0)
     calibration = Calibration(
-        head=RiskHead(), familiarity=FamiliarityNet(), level=0.9, bound_factor=1.5, strange_above=0.0
+        head=RiskHead(), familiarity=OodNetwork(), level=0.9, bound_factor=1.5, strange_above=0.0
     )
     save_checkpoint(
         calibration.stored_in(small), path := tmp_path_factory.mktemp("onnx") / "small.safetensors"

@@ -8,9 +8,11 @@ import torch
 
 from codeformer_evidential.core.errors import RestorationError
 from codeformer_evidential.core.tensors import to_batch, to_pixels
-from codeformer_evidential.models import InferenceDefaults, load_checkpoint, resolve_weights
+from codeformer_evidential.models import load_checkpoint, resolve_weights
+from codeformer_evidential.runtime import Decoding
 from codeformer_evidential.runtime.kernels import onednn
 from codeformer_evidential.runtime.pytorch import TorchRuntime
+from codeformer_evidential.runtime.wrappers import Cached
 
 PRECISIONS = [
     "float32",
@@ -18,7 +20,8 @@ PRECISIONS = [
         "bfloat16", marks=pytest.mark.skipif(not onednn.is_usable(torch.bfloat16), reason="needs AVX-512")
     ),
 ]
-DECODING = InferenceDefaults()
+DECODING = Decoding()
+OWN = Decoding(fidelity_weight=0.7, top_t=3, adain=True)
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +29,8 @@ def bundled():
     return load_checkpoint(resolve_weights())
 
 
-def faces(runtime, crops, decoding=DECODING, **named):
-    return np.stack([decoded.face for decoded in runtime.run(crops, decoding, **named)])
+def faces(runtime, crops, decoding=DECODING):
+    return np.stack([decoded.face for decoded in runtime.run(crops, decoding)])
 
 
 def plainly(checkpoint, crops, decoding=DECODING):
@@ -63,8 +66,8 @@ def test_a_face_gives_the_same_pixels_whatever_the_batch_run_or_caller(small, cr
 
 def test_the_path_for_other_processors_matches_too(small, crops, monkeypatch):
     monkeypatch.setattr(onednn, "is_usable", lambda _: False)
-    result = faces(TorchRuntime(small, "cpu", "float32", 2), crops, small.defaults)
-    np.testing.assert_allclose(result, plainly(small, crops, small.defaults), atol=0.01)
+    result = faces(TorchRuntime(small, "cpu", "float32", 2), crops, OWN)
+    np.testing.assert_allclose(result, plainly(small, crops, OWN), atol=0.01)
 
 
 def test_bfloat16_without_onednn_stays_near_float32(small, crops, monkeypatch):
@@ -75,20 +78,20 @@ def test_bfloat16_without_onednn_stays_near_float32(small, crops, monkeypatch):
     assert 40 < cv2.PSNR(result[0], plainly(small, crops[:1], every_code)[0]) < 100
 
 
-def test_a_memo_saves_the_encoding_and_changes_nothing(small, crops):
-    runtime, memo, encoded = TorchRuntime(small, "cpu", "float32", 2), {}, []
+def test_the_cache_saves_the_encoding_and_changes_nothing(small, crops):
+    runtime, encoded = TorchRuntime(small, "cpu", "float32", 2), []
     lower = replace(DECODING, fidelity_weight=0.3)
     expected = faces(runtime, crops, lower)
     runtime.network.encoder.register_forward_pre_hook(lambda _, inputs: encoded.append(len(inputs[0])))
-    faces(runtime, crops[:1], memo=memo)
-    np.testing.assert_array_equal(faces(runtime, crops, lower, memo=memo), expected)
-    assert sum(encoded) == len(memo) == 3
+    faces(cached := Cached(runtime), crops[:1])
+    np.testing.assert_array_equal(faces(cached, crops, lower), expected)
+    assert sum(encoded) == len(cached.encodings) == 3
 
 
 def test_alternatives_follow_the_seed_and_not_the_batch(small, crops):
     runtime = TorchRuntime(small, "cpu", "float32", 2)
-    _, second = runtime.run(crops[:2], DECODING, 2, seed=1)
-    (alone,), (reseeded,) = (runtime.run(crops[1:2], DECODING, 2, seed=seed) for seed in (1, 2))
+    _, second = runtime.run(crops[:2], Decoding(alternatives=2, seed=1))
+    (alone,), (reseeded,) = (runtime.run(crops[1:2], Decoding(alternatives=2, seed=seed)) for seed in (1, 2))
     np.testing.assert_array_equal(second.alternatives, alone.alternatives)
     assert not np.array_equal(*alone.alternatives)
     assert not np.array_equal(alone.alternatives, reseeded.alternatives)

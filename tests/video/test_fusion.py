@@ -1,4 +1,4 @@
-from types import SimpleNamespace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,8 +11,12 @@ from codeformer_evidential.evidential import ACTIVATIONS, Opinion
 from codeformer_evidential.evidential.opinion import evidence
 from codeformer_evidential.media import Picture
 from codeformer_evidential.restore.fusion import agreement, mean_evidence, without_grain
-from codeformer_evidential.restore.video import restore_frames
+from codeformer_evidential.restore.video import Film
 from codeformer_evidential.risk.features import Draft
+
+
+def restore_frames(restorer, pictures, settings, reach):
+    return list(replace(restorer.pipeline, timeline=Film(reach)).stream(pictures, settings))
 
 
 @pytest.fixture
@@ -96,13 +100,6 @@ def test_faces_are_chosen_by_track_number(restorer, face):
     assert [one.number for one in second.faces] == [1]
     assert (second.image[:, :100] != face[:, :100]).any()
     np.testing.assert_array_equal(second.image[:, 150:], face[:, 22:])
-
-
-def test_a_runtime_that_hides_its_evidence_works_only_unfused(restorer, face, monkeypatch):
-    monkeypatch.setattr(restorer, "runtime", SimpleNamespace(run=restorer.runtime.run))
-    with pytest.raises(InputError, match="--fuse-frames 0"):
-        restore_frames(restorer, [], Settings(), 2)
-    assert next(restore_frames(restorer, [Picture(face)], Settings(), 0)).faces
 
 
 def test_alternatives_are_refused(restorer):

@@ -52,7 +52,7 @@ def draw_example(restorer: Restorer, clean: np.ndarray, base: Settings, rng: np.
     if damage != "none":
         crop = _shrunk(crop, rng) if damage == "small" else damaged(crop, damage, int(rng.integers(2**32)))
         crop = _spoiled_in_part(crop, rng) if rng.random() < _SMUDGED_SHARE else crop
-    draft = next(restorer.drafts([crop], _drawn_settings(base, rng)))[0]
+    draft = restorer.pipeline.draft(crop, _drawn_settings(base, rng))
     if rng.random() < 0.12:
         draft = replace(draft, amount=draft.amount * _drawn_amount(rng))
     picture, signals, settings = head_inputs(draft)

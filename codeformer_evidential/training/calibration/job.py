@@ -20,9 +20,9 @@ from ...risk.conformal import conformal_factor, miss_rates, tempered
 from ...risk.features import head_inputs, pixel_error, pooled
 from ...risk.head import RiskHead
 from ...risk.signals import SIGNALS
-from ...runtime.pytorch import Memo, TorchRuntime
+from ...runtime.wrappers import Cached
 from .examples import draw_examples
-from .ood import SOURCE_SIZE, fit_familiarity
+from .ood import SOURCE_SIZE, fit_ood_network
 from .risk_map import fit_head
 from .settings import CalibrationSettings
 from .split import Split
@@ -39,7 +39,7 @@ def calibrate(
     track: Track = untracked,
 ) -> Checkpoint:
     """The restorer's checkpoint with a new calibration. `settings` become its defaults."""
-    if not isinstance(restorer.runtime, TorchRuntime):
+    if not restorer.runtime.stages:
         raise SettingsError("An ONNX file cannot be calibrated. Calibrate its checkpoint, then export again.")
     options, given = options or CalibrationSettings(), settings or Settings()
     decoding = {name: getattr(restorer.resolve(given), name) for name in options_of(InferenceDefaults)}
@@ -68,7 +68,7 @@ def _fit(
         torch.manual_seed(options.seed)
         if options.fresh:
             small = [pooled(read_face(path), SOURCE_SIZE) for path in faces.fitting]
-            head, familiarity = RiskHead(), fit_familiarity(small, options.epochs, rng, track)
+            head, familiarity = RiskHead(), fit_ood_network(small, options.epochs, rng, track)
         else:
             start = _bundled_calibration()
             head, familiarity = start.head, start.familiarity
@@ -103,12 +103,12 @@ def choose_threshold(
     base = replace(base, fidelity_weight=0.0, top_t=max(base.top_t or 0, _LEAST_TOP_T), keep_sharp=False)
     totals = {0.0: 0.0}
     for number, (crop, clean) in enumerate(pairs):
-        memo: Memo = {}
+        pipeline = replace(restorer.pipeline, runtime=Cached(restorer.runtime))
         if number == 0:
-            vacuity = next(restorer.drafts([crop], base, memo))[0].signals[SIGNALS.index("vacuity")]
+            vacuity = head_inputs(pipeline.draft(crop, base))[1][SIGNALS.index("vacuity")]
             totals |= dict.fromkeys(np.quantile(vacuity, (0.05, 0.2, 0.5, 0.8)).tolist(), 0.0)
         for threshold in totals:
-            draft, _, _ = next(restorer.drafts([crop], replace(base, vacuity_threshold=threshold), memo))
+            draft = pipeline.draft(crop, replace(base, vacuity_threshold=threshold))
             totals[threshold] += psnr(draft.blended(), clean)
     return max(totals, key=totals.__getitem__)
 
@@ -130,7 +130,8 @@ def set_bound(
     for number, path in enumerate(faces):
         clean = read_face(path)
         crops = [damaged(clean, kind, seed_of(seed, kind, number)) for kind in kinds]
-        for kind, (draft, _, _) in zip(kinds, restorer.drafts(crops, settings), strict=True):
+        for kind, crop in zip(kinds, crops, strict=True):
+            draft = restorer.pipeline.draft(crop, settings)
             _, quantile = calibration.head.predict(*head_inputs(draft))
             misses[kind].append(miss_rates(pixel_error(draft.blended(), clean), tempered(quantile)))
             strangeness.append(calibration.inspect(draft.crop)[0])

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...core.console import Track, untracked
-from ...risk.ood import KINDS, THUMBNAIL_SIZE, FamiliarityNet
+from ...risk.ood import KINDS, THUMBNAIL_SIZE, OodNetwork
 from .optimise import optimise
 
 SOURCE_SIZE = 128
@@ -18,11 +18,11 @@ _KIND_SHARES = 0.45, 0.13, 0.17, 0.25
 _BATCH = 64
 
 
-def fit_familiarity(
+def fit_ood_network(
     faces: Sequence[np.ndarray], epochs: int, rng: np.random.Generator, track: Track = untracked
-) -> FamiliarityNet:
+) -> OodNetwork:
     """`faces` are clean, aligned RGB uint8 pictures of `SOURCE_SIZE`."""
-    network = FamiliarityNet()
+    network = OodNetwork()
 
     def loss() -> Tensor:
         kinds = rng.choice(len(KINDS), _BATCH, p=_KIND_SHARES)

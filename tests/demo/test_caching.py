@@ -3,12 +3,12 @@ from unittest.mock import patch
 import numpy as np
 
 from codeformer_evidential.media import read_picture
-from codeformer_evidential.restore import editing
+from codeformer_evidential.restore import caching, plan
 from codeformer_evidential.restore.settings import Settings
 
 
 def test_a_change_repeats_only_the_stages_that_it_affects_and_gives_the_same_pixels(restorer, couple):
-    photo, runtime = editing.OpenPhoto(restorer, read_picture(couple)), restorer.runtime
+    photo, runtime = caching.OpenPhoto(restorer.pipeline, read_picture(couple)), restorer.runtime
     for changes, searches, encodings, decodings in [
         ({"skip_faces": "1"}, 1, 1, 1),
         ({}, 0, 1, 1),
@@ -17,8 +17,8 @@ def test_a_change_repeats_only_the_stages_that_it_affects_and_gives_the_same_pix
         ({"only_faces": "0", "alternatives": 1, "min_score": 0.6}, 1, 0, 1),
     ]:
         with (
-            patch.object(editing, "detect", wraps=editing.detect) as detect,
-            patch.object(runtime, "predict", wraps=runtime.predict) as predict,
+            patch.object(plan, "find_faces", wraps=plan.find_faces) as detect,
+            patch.object(runtime, "encode", wraps=runtime.encode) as predict,
             patch.object(runtime, "decode", wraps=runtime.decode) as decode,
         ):
             result = photo.restore(Settings(**changes))
