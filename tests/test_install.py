@@ -18,7 +18,7 @@ def refuse_network(event, _):
 
 sys.addaudithook(refuse_network)
 from codeformer_evidential.cli import main
-from codeformer_evidential.files import shipped
+from codeformer_evidential.core.files import shipped
 
 assert shipped("weights").is_relative_to(sys.argv[1]) and (shipped("configs") / "tiny/stage1.yaml").is_file()
 sys.exit(main(["restore", "-i", str(shipped("examples")), "-o", "out"]))

@@ -105,7 +105,7 @@ class Restorer:
 
     def fingerprints(self, settings: Settings) -> dict[str, Any]:
         """What decides a result beyond the text of `settings`."""
-        return {"precision": self.model_settings.precision} | self.pipeline.recipe(settings)
+        return self.pipeline.recipe(settings) | {"precision": self.model_settings.precision}
 
     def locate(
         self, source: Source, settings: Settings, detections: Sequence[Detection] | None = None

@@ -54,7 +54,9 @@ def pooled(values: np.ndarray, side: int = MAP_SIZE) -> np.ndarray:
 
 def edge_strength(grey: np.ndarray) -> np.ndarray:
     """Gradient length, in levels per pixel."""
-    return cv2.magnitude(*(cv2.Sobel(grey, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1))))
+    across, down = (cv2.Sobel(grey, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
+    # `cv2.magnitude` rounds by where the arrays lie in memory, so its last digit varies from run to run.
+    return np.sqrt(across * across + down * down)
 
 
 def picture_features(draft: Draft) -> np.ndarray:

@@ -5,6 +5,7 @@ import torch
 from codeformer_evidential.core.errors import InputError
 from codeformer_evidential.evidential import Opinion
 from codeformer_evidential.risk.conformal import conformal_factor, faces_needed, miss_rates
+from codeformer_evidential.risk.features import edge_strength
 from codeformer_evidential.risk.grades import face_score
 from codeformer_evidential.risk.signals import SIGNALS, evidential_signals
 from codeformer_evidential.training.calibration.risk_map import risk_loss
@@ -68,4 +69,15 @@ def test_signals_by_hand():
     entropy = -(0.75 * np.log(0.75) + 0.25 * np.log(0.25)) / np.log(4)
     assert dict(zip(SIGNALS, signals[0, :, 3, 5].tolist(), strict=True)) == pytest.approx(
         {"vacuity": 1 / 4, "dissonance": 3 / 8, "entropy": entropy, "spread": 3 / 8, "mismatch": 1 / 8}
+    )
+
+
+def test_edge_strength_is_the_same_wherever_its_arrays_lie():
+    grey, ballast = np.random.default_rng(0).uniform(0, 255, (128, 128)).astype(np.float32), []
+    answers = {
+        ballast.append(np.empty(65536 + 16 * n, np.uint8)) or edge_strength(grey).tobytes() for n in range(32)
+    }
+    assert len(answers) == 1
+    np.testing.assert_allclose(
+        edge_strength(np.float32(np.tensordot((3, 4), np.indices((8, 8)), 1)))[1:-1, 1:-1], 5
     )
