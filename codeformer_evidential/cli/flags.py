@@ -2,12 +2,11 @@
 
 import argparse
 import os
-import shlex
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.options import Option, options_of
+from ..core.options import Option, flag_of, options_of
 
 Settings = TypeVar("Settings")
 
@@ -50,10 +49,6 @@ def _behaviour(described: Option) -> dict[str, Any]:
     return common | {"type": kind, "metavar": _METAVARS.get(kind, described.name.rpartition("_")[2].upper())}
 
 
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def with_hyphens(word: str) -> str:
     """`--has_aligned` becomes `--has-aligned`. A value after `=` is left alone."""
     flag, equals, value = word.partition("=")
@@ -63,19 +58,3 @@ def with_hyphens(word: str) -> str:
 def read_flags(arguments: argparse.Namespace, settings_class: type[Settings]) -> Settings:
     names = options_of(settings_class).keys() & vars(arguments).keys()  # type: ignore[arg-type]
     return settings_class(**{name: getattr(arguments, name) for name in names})
-
-
-def as_flags(settings: Any) -> str:
-    """The flags that give these settings, quoted for a POSIX shell. Defaults are left out."""
-    words = []
-    for name, described in options_of(settings.__class__).items():
-        value = getattr(settings, name)
-        if value == described.default:
-            continue
-        if isinstance(value, bool):
-            words.append(flag_of(name if value else f"no_{name}"))
-        elif str(value).startswith("-"):
-            words.append(f"{flag_of(name)}={value}")
-        else:
-            words += [described.short or flag_of(name), str(value)]
-    return shlex.join(words)

@@ -1,6 +1,7 @@
 """One definition of a setting (default, help, range) for the command line, the demo and the API."""
 
 import math
+import shlex
 from dataclasses import Field, dataclass, field, fields
 from functools import cache
 from numbers import Integral, Real
@@ -78,3 +79,23 @@ def check_options(settings: Any) -> None:
     """Raise `SettingsError` for the first value of the wrong type or out of range."""
     for name, described in options_of(settings.__class__).items():
         described.check(getattr(settings, name))
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def as_flags(settings: Any) -> str:
+    """The flags that give these settings, quoted for a POSIX shell. Defaults are left out."""
+    words = []
+    for name, described in options_of(settings.__class__).items():
+        value = getattr(settings, name)
+        if value == described.default:
+            continue
+        if isinstance(value, bool):
+            words.append(flag_of(name if value else f"no_{name}"))
+        elif str(value).startswith("-"):
+            words.append(f"{flag_of(name)}={value}")
+        else:
+            words += [described.short or flag_of(name), str(value)]
+    return shlex.join(words)

@@ -38,10 +38,3 @@ def tone_by(images: Tensor, probability: float, draws: Tensor) -> Tensor:
     chosen = chosen.to(images.device)
     grey = luma(images[chosen])
     return images.index_copy(0, chosen, to_levels(grey + torch.lerp(shadows, highlights, (grey + 1) / 2)))
-
-
-def is_monochrome(images: Tensor) -> Tensor:
-    """`media.tone`'s test on a batch."""
-    from ..media.tone import is_monochrome
-
-    return torch.tensor([is_monochrome(x) for x in (images.movedim(1, -1).numpy() + 1) * 127.5])

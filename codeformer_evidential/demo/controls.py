@@ -8,8 +8,7 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
-from ..cli.flags import as_flags
-from ..core.options import options_of
+from ..core.options import as_flags, options_of
 from ..restore.settings import Settings
 from .workspace import Choices, Workspace
 

@@ -24,9 +24,8 @@ from ..risk.features import pixel_error, pooled
 from ..runtime.wrappers import Cached
 from ..training.assembly import Sources
 from ..training.config import Config
-from ..training.encodings import Encodings
-from ..training.restorer_stage import learnt_parts
-from ..training.stages import train_stage
+from ..training.loop import train_stage
+from ..training.restorer_stage import EncoderCache, learnt_parts
 from .table4 import ROWS, VARIANTS, as_markdown, compare
 
 FORMAT_VERSION = 1
@@ -103,7 +102,7 @@ def train_variants(config: Config, sources: Sources, folder: Path, processes: Pr
     configs = {variant.name: variant.applied_to(config) for variant in VARIANTS}
     sources = replace(sources, vqgan_only=True)
     if "encoder" not in learnt_parts(config):
-        sources = replace(sources, encodings=Encodings())
+        sources = replace(sources, encodings=EncoderCache())
     for name, each in configs.items():
         train_stage(each, sources, folder / name, processes)
 

@@ -39,7 +39,7 @@ class OpenPhoto:
     def detections(self, settings: Settings) -> tuple[Detection, ...]:
         """Every face by number, chosen or not."""
         with self._lock:
-            return tuple(next(self._pipeline.locate([self.picture], settings)).detections.values())
+            return next(self._pipeline.locate([self.picture], settings)).detections
 
     def restore(self, settings: Settings, monitor: Monitor = UNHEARD) -> Result:
         """The same pixels as `Restorer.restore`."""

@@ -86,7 +86,7 @@ class Timeline:
         """Refuse what cannot be done, before any work."""
 
     def track(self, plans: Iterable[Plan], detect: Callable[[Plan], Sequence[Detection]]) -> Iterator[Plan]:
-        return (replace(plan, detections=dict(enumerate(detect(plan)))) for plan in plans)
+        return (replace(plan, found=dict(enumerate(detect(plan)))) for plan in plans)
 
     def run(
         self, plans: Iterable[Plan], runtime: Runtime, task: Task

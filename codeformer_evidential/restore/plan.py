@@ -43,10 +43,14 @@ class Plan:
     protected: np.ndarray | None = None
     invented: np.ndarray | None = None
 
-    detections: Mapping[int, Detection] = field(default_factory=dict)
+    found: Mapping[int, Detection] = field(default_factory=dict)
     """Every face in the photo by number, chosen or not."""
 
     faces: tuple[AlignedFace, ...] = ()
+
+    @property
+    def detections(self) -> tuple[Detection, ...]:
+        return tuple(self.found.values())
 
 
 def result_size(size: tuple[int, int], settings: Settings) -> tuple[int, int]:
@@ -100,24 +104,22 @@ def aligned(plan: Plan) -> Plan:
     """With the chosen faces cut out."""
     picture, settings = plan.picture, plan.settings
     if settings.has_aligned:
-        number, whole = next(iter(plan.detections), 0), Detection.upright_in((0, 0, *picture.size))
+        number, whole = next(iter(plan.found), 0), Detection.upright_in((0, 0, *picture.size))
         face = AlignedFace(number, whole, zoom(CROP_SIZE / picture.size[0]), aligned_crop(picture))
-        return replace(plan, detections={number: whole}, faces=(face,))
+        return replace(plan, found={number: whole}, faces=(face,))
     if len(numbers := _chosen(plan)) > settings.max_faces:
         raise InputError(
             f"It has {len(numbers)} faces, above the limit of {settings.max_faces} (--max-faces)."
         )
     faces = []
     for number in numbers:
-        to_crop = fit_alignment(plan.detections[number].landmarks)
-        faces.append(
-            AlignedFace(number, plan.detections[number], to_crop, crop_face(picture.pixels, to_crop))
-        )
+        to_crop = fit_alignment(plan.found[number].landmarks)
+        faces.append(AlignedFace(number, plan.found[number], to_crop, crop_face(picture.pixels, to_crop)))
     return replace(plan, faces=tuple(faces))
 
 
 def _chosen(plan: Plan) -> list[int]:
-    settings, detections = plan.settings, plan.detections
+    settings, detections = plan.settings, plan.found
     only, skipped = (face_numbers(name, getattr(settings, name)) for name in ("only_faces", "skip_faces"))
     numbers = [number for number in detections if (not only or number in only) and number not in skipped]
     if settings.only_largest:

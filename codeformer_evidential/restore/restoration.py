@@ -70,7 +70,7 @@ class Restoration(Task):
         settings, (background, upscaler, parser) = plan.settings, self._extras(plan.settings)
         canvas = Canvas(_enlarged(plan, background), settings.upscale, plan.protected)
         changed = {patch.face.number: patch for patch in patches if not patch.face.untouched}
-        bystanders = [other for number, other in plan.detections.items() if number not in changed]
+        bystanders = [other for number, other in plan.found.items() if number not in changed]
         for number, patch in changed.items():
             side = round(CROP_SIZE * settings.upscale)
             pasted = canvas.paste(
@@ -78,7 +78,7 @@ class Restoration(Task):
                 patch.amount * parser(patch.full) if parser else patch.amount,
                 patch.face.to_crop,
                 replaces=patch.face.crop if settings.keep_sharp else None,
-                neighbours=[plan.detections[other] for other in changed if other != number],
+                neighbours=[plan.found[other] for other in changed if other != number],
                 bystanders=bystanders,
             )
             if not pasted:

@@ -37,9 +37,7 @@ class Retouching(Task):
 
     def align(self, plan: Plan) -> Plan:
         """A 512×512 picture is aligned, as CodeFormer assumes, unless it shows a face somewhere else."""
-        strays = [
-            np.linalg.norm(face.landmarks - TEMPLATE, axis=1).mean() for face in plan.detections.values()
-        ]
+        strays = [np.linalg.norm(face.landmarks - TEMPLATE, axis=1).mean() for face in plan.found.values()]
         if plan.picture.size == (CROP_SIZE, CROP_SIZE) and min(strays, default=0) <= _OFF_TEMPLATE:
             plan = replace(plan, settings=replace(plan.settings, has_aligned=True))
         return aligned(plan)

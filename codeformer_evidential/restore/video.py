@@ -62,7 +62,7 @@ class Film(Timeline):
                 yield plan.picture
 
         for _, faces in track_faces(pictures(), lambda _: detect(held[-1])):
-            yield replace(held.popleft(), detections=faces)
+            yield replace(held.popleft(), found=faces)
 
     def run(
         self, plans: Iterable[Plan], runtime: Runtime, task: Task
@@ -72,7 +72,7 @@ class Film(Timeline):
         def viewed() -> Iterator[tuple[Plan, dict[int, _View]]]:
             histories: dict[int, _History] = {}
             for plan in plans:
-                histories = {number: histories.get(number) or _History() for number in plan.detections}
+                histories = {number: histories.get(number) or _History() for number in plan.found}
                 yield plan, {face.number: view(plan, face, histories[face.number]) for face in plan.faces}
 
         def view(plan: Plan, face: AlignedFace, history: _History) -> _View:

@@ -16,10 +16,11 @@ from codeformer_evidential.core.errors import (
     SettingsError,
 )
 from codeformer_evidential.core.tensors import to_batch, to_pixels
-from codeformer_evidential.models import InferenceDefaults, save_checkpoint
+from codeformer_evidential.models import save_checkpoint
 from codeformer_evidential.risk import Calibration
 from codeformer_evidential.risk.head import RiskHead
 from codeformer_evidential.risk.ood import OodNetwork
+from codeformer_evidential.runtime import Decoding
 from codeformer_evidential.runtime.onnx import OnnxRuntime
 from codeformer_evidential.runtime.pytorch import TorchRuntime
 
@@ -65,7 +66,7 @@ def in_onnx(standard):
 
 
 def test_it_matches_torch_at_every_setting_and_batch_size(in_torch, in_onnx, crops):
-    plain = InferenceDefaults()
+    plain = Decoding()
     vacuity = np.sort([decoded.signals[0] for decoded in in_torch.run(crops, plain)], None)[256:512]
     widest_gap = np.diff(vacuity).argmax()
     changes = [
@@ -107,7 +108,7 @@ def test_the_variant_takes_what_codeformer_scripts_feed(for_scripts, in_torch, s
     inputs = [(one.name, one.type, one.shape) for one in session.get_inputs()]
     assert inputs == [("x", "tensor(float)", [1, 3, 512, 512]), ("w", "tensor(double)", [])]
     for w in (0.0, 0.5, 1.0):
-        (expected,) = in_torch.run(crops[:1], replace(small.defaults, fidelity_weight=w))
+        (expected,) = in_torch.run(crops[:1], Decoding(fidelity_weight=w, top_t=3, adain=True))
         for fed in (np.array(w), np.array([w])):
             image, vacuity, *_ = session.run(None, {"x": to_batch(crops[:1]).numpy(), "w": fed})
             np.testing.assert_allclose(to_pixels(torch.from_numpy(image))[0], expected.face, atol=0.02)
@@ -148,7 +149,7 @@ def test_a_non_finite_result_is_refused(standard, tmp_path, crops):
 
 def test_a_failure_inside_onnx_runtime_is_one_line(in_onnx, crops):
     with pytest.raises(RestorationError, match=r"^ONNX Runtime failed .*$"):
-        list(in_onnx.run([crops[0][:256]], InferenceDefaults()))
+        list(in_onnx.run([crops[0][:256]], Decoding()))
 
 
 def test_what_it_cannot_do_is_refused(standard, in_onnx, crops, monkeypatch):
@@ -161,7 +162,7 @@ def test_what_it_cannot_do_is_refused(standard, in_onnx, crops, monkeypatch):
         with pytest.raises(SettingsError, match=message):
             Restorer(standard, **hardware)
     with pytest.raises(SettingsError, match="cannot draw alternatives"):
-        list(in_onnx.run(crops, InferenceDefaults(), alternatives=1))
+        Restorer(standard).restore(crops[0], alternatives=1)
 
 
 def test_a_missing_extra_is_named(standard, tmp_path, monkeypatch, capsys):
