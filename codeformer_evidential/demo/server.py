@@ -13,8 +13,7 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from ..core.errors import SettingsError
 from ..restore.restorer import Restorer
-from .look import CSS, HEAD, THEME
-from .page import build_page
+from .page import CSS, HEAD, THEME, build_page
 from .scratch import Scratch
 from .settings import DemoSettings
 from .workspace import Workspace

@@ -11,8 +11,7 @@ from ..models import VQGAN, Prediction
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
 from ..runtime.wrappers import Cached, Encodings
-from .metrics import means, pixel_metrics
-from .ranking import SHARES, binned, sparsification
+from .metrics import SHARES, binned, means, pixel_metrics, sparsification
 
 _TOP_TS = (1, 2, 5, 10, 20)
 _SWEPT_TOP_T = 10

@@ -15,7 +15,7 @@ from ..restore.results import Face
 from ..restore.settings import Settings
 from ..risk import Calibration
 from ..risk.conformal import enlarged
-from .ranking import auroc
+from .metrics import auroc
 
 _EYES = np.s_[208:272, 144:368]
 _BLUR = 10

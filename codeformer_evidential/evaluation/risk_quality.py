@@ -8,10 +8,9 @@ from ..media.tone import luma
 from ..models import GRID_SIZE
 from ..restore.results import Face
 from ..risk.conformal import enlarged
-from ..risk.features import edge_strength, pixel_error, pooled
+from ..risk.features import SIGNALS, edge_strength, pixel_error, pooled
 from ..risk.grades import face_score
-from ..risk.signals import SIGNALS
-from .ranking import SHARES, ause, binned, sparsification, spearman
+from .metrics import SHARES, ause, binned, sparsification, spearman
 
 # A pixel's error is a whole number of thirds.
 _ERROR_STEPS = 3 * 255 + 1

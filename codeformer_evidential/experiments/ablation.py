@@ -14,8 +14,7 @@ from ..core.distributed import Processes
 from ..core.errors import SettingsError
 from ..core.files import sha256_of, write_atomically
 from ..data.pairs import damaged, list_faces, pair_up, read_face, seed_of
-from ..evaluation.metrics import means, pixel_metrics
-from ..evaluation.ranking import spearman
+from ..evaluation.metrics import means, pixel_metrics, spearman
 from ..models import GRID_SIZE
 from ..restore.restorer import Restorer
 from ..restore.results import Face

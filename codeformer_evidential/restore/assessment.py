@@ -8,9 +8,8 @@ import numpy as np
 from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import smoothstep
 from ..risk.calibration import uncalibrated_assessment
-from ..risk.features import Draft
+from ..risk.features import SIGNALS, Draft
 from ..risk.grades import DOUBTFUL_RISK
-from ..risk.signals import SIGNALS
 from ..runtime import ModelInfo
 from .plan import AlignedFace
 from .results import Face, Patch

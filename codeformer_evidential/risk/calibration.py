@@ -11,11 +11,10 @@ from torch import Tensor, nn
 from ..core.errors import CheckpointError, check_version, first_line
 from ..models import Checkpoint
 from .conformal import tempered
-from .features import MAP_SIZE, Draft, head_inputs, pixel_error, pooled
+from .features import MAP_SIZE, SIGNALS, Draft, head_inputs, pixel_error, pooled
 from .grades import UNCALIBRATED, face_score, grade_of
 from .head import RiskHead
 from .ood import KINDS, OodNetwork, strangeness, thumbnail
-from .signals import SIGNALS
 
 FORMAT_VERSION = 1
 

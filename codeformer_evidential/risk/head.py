@@ -6,8 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..models import GRID_SIZE
-from .features import PICTURE_FEATURES, SETTING_FEATURES
-from .signals import SIGNALS
+from .features import PICTURE_FEATURES, SETTING_FEATURES, SIGNALS
 
 _WIDTHS = (16, 32, 48)
 _TYPICAL_LOG_ERROR = 2.0

@@ -26,7 +26,7 @@ from ..core.errors import (
 from ..core.tensors import require_finite, to_batch, to_pixels
 from ..models import Checkpoint
 from ..models.checkpoint import assemble, disassemble
-from ..risk.signals import SIGNALS
+from ..risk.features import SIGNALS
 from .base import Decoded, Decoding, Runtime
 
 FORMAT_VERSION = 1

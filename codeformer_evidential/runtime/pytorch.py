@@ -13,7 +13,7 @@ from ..core.tensors import NotFiniteError, require_finite, to_batch, to_pixels
 from ..evidential import blend_codes
 from ..evidential.sampling import draw_classes
 from ..models import Checkpoint, Prediction
-from ..risk.signals import evidential_signals
+from ..risk.features import evidential_signals
 from .base import Decoded, Decoding, Runtime
 from .kernels import tune
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.devices import choose_precision
 from ..core.distributed import Processes
-from ..evaluation.ranking import spearman
+from ..evaluation.metrics import spearman
 from .data import Batch
 from .losses import cell_errors, psnr
 from .optimiser import EMA, Optimiser

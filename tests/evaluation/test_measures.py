@@ -7,9 +7,15 @@ from scipy import stats
 from skimage import metrics
 
 from codeformer_evidential.core.errors import CheckpointError
-from codeformer_evidential.evaluation.metrics import pixel_metrics
+from codeformer_evidential.evaluation.metrics import (
+    auroc,
+    ause,
+    binned,
+    pixel_metrics,
+    sparsification,
+    spearman,
+)
 from codeformer_evidential.evaluation.perceptual import load_identity, load_lpips
-from codeformer_evidential.evaluation.ranking import auroc, ause, binned, sparsification, spearman
 
 TIED = st.lists(st.integers(0, 6), min_size=12, max_size=12, unique=False).map(np.array).filter(np.ptp)
 

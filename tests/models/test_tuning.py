@@ -9,8 +9,7 @@ from torch import nn
 
 from codeformer_evidential.models.layers import GroupNorm, Upsample
 from codeformer_evidential.runtime.kernels import onednn
-from codeformer_evidential.runtime.kernels.group_norm import ChannelsLastGroupNorm
-from codeformer_evidential.runtime.kernels.rewrite import _folded
+from codeformer_evidential.runtime.kernels.rewrite import ChannelsLastGroupNorm, _folded
 from codeformer_evidential.runtime.kernels.winograd import WinogradConvolution
 
 needs_onednn = pytest.mark.skipif(not onednn.is_usable(torch.float32), reason="needs an x86 CPU with AVX2")

@@ -5,9 +5,8 @@ import torch
 from codeformer_evidential.core.errors import InputError
 from codeformer_evidential.evidential import Opinion
 from codeformer_evidential.risk.conformal import conformal_factor, faces_needed, miss_rates
-from codeformer_evidential.risk.features import edge_strength
+from codeformer_evidential.risk.features import SIGNALS, edge_strength, evidential_signals
 from codeformer_evidential.risk.grades import face_score
-from codeformer_evidential.risk.signals import SIGNALS, evidential_signals
 from codeformer_evidential.training.calibration.risk_map import risk_loss
 
 ONE = np.ones((1, 1))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ...core.console import Track, untracked
-from ...evaluation.ranking import auroc
+from ...evaluation.metrics import auroc
 from . import metrics as measures
 from .backbones import backbone_maker
 from .classifier import Classifier

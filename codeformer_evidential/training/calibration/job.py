@@ -17,9 +17,8 @@ from ...restore.restorer import Restorer
 from ...restore.settings import Settings
 from ...risk import Calibration
 from ...risk.conformal import conformal_factor, miss_rates, tempered
-from ...risk.features import head_inputs, pixel_error, pooled
+from ...risk.features import SIGNALS, head_inputs, pixel_error, pooled
 from ...risk.head import RiskHead
-from ...risk.signals import SIGNALS
 from ...runtime.wrappers import Cached
 from .examples import draw_examples
 from .ood import SOURCE_SIZE, fit_ood_network

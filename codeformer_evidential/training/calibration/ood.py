@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...core.console import Track, untracked
 from ...risk.ood import KINDS, THUMBNAIL_SIZE, OodNetwork
-from .optimise import optimise
+from .risk_map import optimise
 
 SOURCE_SIZE = 128
 _SIZE = THUMBNAIL_SIZE, THUMBNAIL_SIZE

@@ -1,20 +1,35 @@
 """Training the risk head."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...core.console import Track, untracked
 from ...core.devices import has_native_bfloat16
 from ...models import GRID_SIZE
 from ...risk.head import RiskHead
+from ..config import Optimisation
+from ..optimiser import Optimiser
 from .examples import Example
-from .optimise import optimise
 from .settings import CalibrationSettings
+
+
+def optimise(
+    network: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, track: Track, title: str
+) -> None:
+    network.train().to(memory_format=torch.channels_last)
+    schedule = Optimisation(kind="muon", rate=rate, warm_up=30, final_rate=0.0, decay_from=0.2, clip=1.0)
+    optimiser = Optimiser(network, schedule, torch.float32)
+    for step in track(range(steps), title):
+        optimiser.clear()
+        loss().backward()
+        optimiser.step(step, step / steps)
+    network.eval()
+
 
 _BATCH = 16
 # Keeps the loss finite on a face that was returned unharmed.
