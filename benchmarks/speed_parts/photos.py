@@ -43,7 +43,7 @@ def report_paste(run: Run) -> bool:
     face, weight = np.full((512, 512, 3), 200, np.uint8), np.ones((512, 512), np.float32)
 
     def cost(photo_side: int, face_side: int) -> float:
-        canvas = Canvas(np.full((photo_side, photo_side, 3), 100, np.uint8), 1)
+        canvas = Canvas(np.full((photo_side, photo_side, 3), 100, np.uint8), (photo_side, photo_side))
         to_crop = np.array([[1.0, 0, -10], [0, 1, -10]]) * 512 / face_side
         return median_seconds(lambda: canvas.paste(face, weight, to_crop), 4 * run.repeats)
 

@@ -57,7 +57,7 @@ class Context(Monitor):
     def room_for(self, pixels: int) -> Iterator[None]:
         """Wait until an input of this size and its result fit beside those under way."""
         scale = 1 if self.settings.has_aligned else self.settings.upscale
-        with self._pixels.reserve(pixels * (1 + scale**2)):
+        with self._pixels.reserve(round(pixels * (1 + scale**2))):
             self._carry_on()
             yield
 

@@ -14,7 +14,7 @@ def add_api(workspace: Workspace) -> None:
     def restore(
         photo: Any,
         fidelity_weight: float | None = None,
-        upscale: int | None = None,
+        upscale: float | None = None,
         strength: float | None = None,
         top_t: int | None = None,
         vacuity_threshold: float | None = None,

@@ -32,11 +32,16 @@ class Canvas:
     pixels: np.ndarray
     """(H, W, 3) uint8 or uint16; changed in place."""
 
-    scale: float
-    """Its size over the input's."""
+    size: tuple[int, int]
+    """The input's width and height."""
 
     protected: np.ndarray | None = None
     """(H, W) bool at the input's size: pixels that must not change."""
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """Across and down. Rounding to whole pixels may set them a little apart."""
+        return self.pixels.shape[1] / self.size[0], self.pixels.shape[0] / self.size[1]
 
     def paste(
         self,
@@ -58,7 +63,7 @@ class Canvas:
             neighbours: other faces that are restored too; their ovals are avoided.
             bystanders: faces that stay as they are; their whole boxes are avoided.
         """
-        from_crop = chain(invert(to_crop), zoom(self.scale))
+        from_crop = chain(invert(to_crop), zoom(*self.scale))
         size = self.pixels.shape[1], self.pixels.shape[0]
         left, top, right, bottom = enclosing(transform(from_crop, corners(0, 0, CROP_SIZE, CROP_SIZE)), size)
         own_detail = 0.0 if replaces is None else float(smoothstep(1 / scale_of(to_crop), 1.0, 1.4))
@@ -83,7 +88,7 @@ class Canvas:
 
     def outline(self, to_crop: np.ndarray) -> None:
         """Draw the crop's square in green."""
-        from_crop = chain(invert(to_crop), zoom(self.scale))
+        from_crop = chain(invert(to_crop), zoom(*self.scale))
         square = transform(from_crop, corners(0, 0, CROP_SIZE - 1, CROP_SIZE - 1)).round().astype(np.int32)
         green = 0, int(np.iinfo(self.pixels.dtype).max), 0
         cv2.polylines(self.pixels, [square], True, green, max(1, round(3 * scale_of(from_crop))))
@@ -96,8 +101,8 @@ class Canvas:
     ) -> np.ndarray:
         """How far each pixel of `window` may change: 0 on other faces and where protected."""
         left, top, right, bottom = window
-        x = (np.arange(left, right, dtype=np.float32) + 0.5) / self.scale
-        y = (np.arange(top, bottom, dtype=np.float32) + 0.5) / self.scale
+        x = (np.arange(left, right, dtype=np.float32) + 0.5) / self.scale[0]
+        y = (np.arange(top, bottom, dtype=np.float32) + 0.5) / self.scale[1]
         allowed = np.ones((len(y), len(x)), np.float32)
         for others, distance, start in ((neighbours, np.hypot, 0.8), (bystanders, np.maximum, 1.05)):
             for other in others:

@@ -36,7 +36,7 @@ def photo_heatmap(
         return face_heatmap(result.faces[0], layer, opacity, legend)
     small = to_uint8(reduce(result.image, min(1.0, max_side / max(result.picture.size)))[0])
     grey = cv2.cvtColor(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    canvas = Canvas(grey, grey.shape[1] / result.source.size[0])
+    canvas = Canvas(grey, result.source.size)
     everywhere = np.ones((CROP_SIZE, CROP_SIZE), np.float32)
     for face in result.faces:
         canvas.paste(_tinted(face, layer, opacity), everywhere, face.to_crop)

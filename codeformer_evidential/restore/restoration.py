@@ -9,16 +9,15 @@ import cv2
 import numpy as np
 
 from ..core.devices import choose_device
-from ..core.errors import RestorationError
 from ..faces.alignment import CROP_SIZE
 from ..faces.parsing import FaceParser
-from ..faces.paste import Canvas
 from ..faces.sharpness import sharpness
 from ..media import Picture, tone
 from ..media.picture import resize
 from ..risk.features import Draft
 from ..runtime import Decoded
 from ..runtime.upscaling import Upscaler
+from .compose import compose_aligned, compose_photo
 from .pipeline import Task, drafted
 from .plan import AlignedFace, Plan, aligned, result_size
 from .results import Patch
@@ -66,26 +65,9 @@ class Restoration(Task):
 
     def paste(self, plan: Plan, patches: Sequence[Patch]) -> Picture:
         if plan.settings.has_aligned:
-            return _alone(plan, patches[0])
-        settings, (background, upscaler, parser) = plan.settings, self._extras(plan.settings)
-        canvas = Canvas(_enlarged(plan, background), settings.upscale, plan.protected)
-        changed = {patch.face.number: patch for patch in patches if not patch.face.untouched}
-        bystanders = [other for number, other in plan.found.items() if number not in changed]
-        for number, patch in changed.items():
-            side = round(CROP_SIZE * settings.upscale)
-            pasted = canvas.paste(
-                upscaler(patch.full, (side, side), settings.bg_tile) if upscaler else patch.full,
-                patch.amount * parser(patch.full) if parser else patch.amount,
-                patch.face.to_crop,
-                replaces=patch.face.crop if settings.keep_sharp else None,
-                neighbours=[plan.found[other] for other in changed if other != number],
-                bystanders=bystanders,
-            )
-            if not pasted:
-                raise RestorationError(f"Face {number} could not be pasted back: it lies outside the photo.")
-        for face in plan.faces if settings.draw_box else ():
-            canvas.outline(face.to_crop)
-        return in_place_of(plan.picture, canvas.pixels)
+            return compose_aligned(plan, patches[0])
+        background, upscaler, parser = self._extras(plan.settings)
+        return compose_photo(plan, patches, _enlarged(plan, background), upscaler, parser)
 
     def _extras(self, settings: Settings) -> tuple[Upscaler | None, Upscaler | None, FaceParser | None]:
         """For the background, for faces, and for the mask. Aligned faces are not pasted back."""
@@ -124,24 +106,3 @@ def _enlarged(plan: Plan, upscaler: Upscaler | None) -> np.ndarray:
         protected = resize(plan.protected.view(np.uint8), size, cv2.INTER_NEAREST_EXACT).view(bool)
         upscaled[protected] = resize(pixels, size, cv2.INTER_CUBIC)[protected]
     return upscaled
-
-
-def _alone(plan: Plan, patch: Patch) -> Picture:
-    pixels = patch.face.restored
-    if plan.protected is not None:
-        protected = resize(plan.protected.astype(np.float32), (CROP_SIZE, CROP_SIZE)) > 0
-        pixels = np.where(protected[..., None], patch.face.crop, pixels)
-    depth = plan.picture.pixels.dtype
-    return in_place_of(plan.picture, pixels.astype(depth) * (np.iinfo(depth).max // 255))
-
-
-def in_place_of(source: Picture, pixels: np.ndarray) -> Picture:
-    """`source` with new pixels, its alpha and resolution following their size."""
-    size = pixels.shape[1], pixels.shape[0]
-    return replace(
-        source,
-        pixels=pixels,
-        alpha=None if source.alpha is None else resize(source.alpha, size),
-        grey=source.grey and np.array_equal(pixels[..., :2], pixels[..., 1:]),
-        metadata=source.metadata.scaled(size[0] / source.size[0]),
-    )

@@ -15,9 +15,9 @@ from ..media import Picture, to_uint8
 from ..media.tone import luma, to_grey
 from ..risk.features import Draft
 from ..runtime import Decoded
+from .compose import in_place_of
 from .pipeline import Task, drafted
 from .plan import AlignedFace, Plan, aligned, read_mask
-from .restoration import in_place_of
 from .results import Patch
 from .settings import Settings
 

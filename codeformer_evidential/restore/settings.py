@@ -10,6 +10,8 @@ from ..core.options import check_options, option
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels of the upright input."""
 
+REPAIRS = "fading", "scratches", "grain"
+
 _SMALLEST_TILE = 32
 
 
@@ -46,7 +48,7 @@ class Settings:
         low=0,
         high=1,
     )
-    upscale: int = option(2, "Enlarge the whole photo this many times.", short="-s", low=1, high=16)
+    upscale: float = option(2, "Enlarge the whole photo this many times.", short="-s", low=1, high=16)
     strength: float = option(1.0, "How much of the restored face to use; 0 keeps the input.", low=0, high=1)
     has_aligned: bool = option(False, "The inputs are square, aligned faces: no detection or paste-back.")
     top_t: int | None = option(None, "Blend this many codes by belief. Default: the checkpoint's.", low=1)
@@ -58,6 +60,12 @@ class Settings:
     keep_sharp: bool = option(True, "Leave a face as it is to the extent that it is already sharp.")
     monochrome: Literal["auto", "yes", "no"] = option("auto", "Keep faces grey or toned, as in the input.")
     draw_box: bool = option(False, "Outline each face's crop in the result.")
+
+    repair: str = option("", "Repair the whole photo first: some of fading,scratches,grain, or all.")
+    scratch_mask: str = option(
+        "", "A picture of the input's size; what is white in it is filled as a scratch."
+    )
+    keep_mask: str = option("", "A picture of the input's size; what is white in it is never filled.")
 
     bg_upsampler: str = option(
         "none", "Enlarge the photo by a network: realesrgan (downloaded once) or a file that spandrel reads."
@@ -89,6 +97,14 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_options(self)
+        # 2 and 2.0 are one setting, in manifests and in commands.
+        object.__setattr__(
+            self, "upscale", int(self.upscale) if self.upscale % 1 == 0 else float(self.upscale)
+        )
+        if unknown := sorted(self.repairs - set(REPAIRS)):
+            raise SettingsError(
+                f"There is no repair called {unknown[0]!r}. Choose from {', '.join(REPAIRS)}, or all."
+            )
         face_numbers("only_faces", self.only_faces)
         face_numbers("skip_faces", self.skip_faces)
         parse_boxes(self.box)
@@ -97,6 +113,11 @@ class Settings:
         for name in ("bg_upsampler", "face_parsing"):
             if not isinstance(choice := getattr(self, name), str):
                 raise SettingsError(f"{name} is {choice!r}, but must be text: none, a name or a path.")
+
+    @property
+    def repairs(self) -> frozenset[str]:
+        names = set(re.findall(r"[^,;+\s]+", str(self.repair).lower())) - {"none"}
+        return frozenset(names - {"all"} | set(REPAIRS) if "all" in names else names)
 
 
 def face_numbers(name: str, text: str) -> set[int]:

@@ -48,7 +48,7 @@ def test_shrinking_does_not_alias():
 @given(st.integers(-60, 230), st.integers(-60, 230), st.integers(20, 150), st.sampled_from([1, 2]))
 def test_pasting_changes_nothing_far_from_the_face_wherever_the_frame_cuts_it(left, top, side, scale):
     box = left, top, left + 0.75 * side, top + side
-    canvas = Canvas(np.full((250 * scale, 250 * scale, 3), 1000, np.uint16), scale)
+    canvas = Canvas(np.full((250 * scale, 250 * scale, 3), 1000, np.uint16), (250, 250))
     canvas.paste(WHITE, EVERYWHERE, to_crop_of(box))
     y, x = (np.indices(canvas.pixels.shape[:2]) + 0.5) / scale
     distance = np.hypot(x - (box[0] + box[2]) / 2, y - (box[1] + box[3]) / 2) / side
@@ -57,7 +57,7 @@ def test_pasting_changes_nothing_far_from_the_face_wherever_the_frame_cuts_it(le
 
 
 def test_the_edge_of_a_darker_face_has_no_step():
-    canvas = Canvas(np.full((300, 300, 3), 200, np.uint8), 1)
+    canvas = Canvas(np.full((300, 300, 3), 200, np.uint8), (300, 300))
     canvas.paste(WHITE - 70, EVERYWHERE, to_crop_of((105, 90, 195, 210)))
     grey = canvas.pixels[..., 0].astype(int)
     assert grey.min() == 185
@@ -67,7 +67,7 @@ def test_the_edge_of_a_darker_face_has_no_step():
 def test_protected_pixels_and_bystanders_stay():
     protected = np.zeros((300, 300), bool)
     protected[170:200] = True
-    canvas = Canvas(np.zeros((300, 300, 3), np.uint8), 1, protected)
+    canvas = Canvas(np.zeros((300, 300, 3), np.uint8), (300, 300), protected)
     bystander = Detection.upright_in((180, 90, 260, 160))
     canvas.paste(WHITE, EVERYWHERE, to_crop_of((105, 90, 195, 210)), bystanders=[bystander])
     assert not canvas.pixels[170:200].any() and not canvas.pixels[90:160, 180:260].any()
@@ -75,4 +75,6 @@ def test_protected_pixels_and_bystanders_stay():
 
 
 def test_a_face_outside_the_picture_is_not_called_pasted():
-    assert not Canvas(WHITE.copy(), 1).paste(WHITE, EVERYWHERE, to_crop_of((900, 900, 990, 1020)))
+    assert not Canvas(WHITE.copy(), WHITE.shape[1::-1]).paste(
+        WHITE, EVERYWHERE, to_crop_of((900, 900, 990, 1020))
+    )

@@ -100,3 +100,16 @@ def test_the_whole_pipeline_gives_the_reference_picture(photo, tmp_path):
     Image.fromarray(picture).save(new := tmp_path / "reference.png")
     reference = np.array(Image.open(Path(__file__).with_name("reference.png")))
     assert cv2.PSNR(picture, reference) > 48, f"it now gives {new}"
+
+
+def test_a_fractional_scale_gives_that_size_with_the_face_in_place(photo):
+    whole, half = (Restorer(Painter()).restore(photo[:159], PLAIN, upscale=scale) for scale in (3.0, 1.5))
+    assert half.image.shape == (238, 192, 3) and whole.settings.upscale == 3
+    assert cv2.PSNR(half.image, cv2.resize(whole.image, (192, 238), interpolation=cv2.INTER_AREA)) > 38
+
+
+@pytest.mark.parametrize("text", ["all", "Fading, scratches;GRAIN,", "grain all"])
+def test_repairs_are_read_as_people_type_them(text):
+    assert Settings(repair=text).repairs == {"fading", "scratches", "grain"}
+    with pytest.raises(CodeFormerError, match="no repair called 'dust'"):
+        Settings(repair=f"{text},dust")
