@@ -1,7 +1,17 @@
 """Synthetic damage for training, calibration and evaluation."""
 
-from .degradation import degrade
-from .presets import PRESETS
-from .toning import tone
+from importlib import import_module
+from typing import Any
 
-__all__ = ["PRESETS", "degrade", "tone"]
+from .presets import PRESETS, RESTORATION_KINDS
+
+__all__ = ["PRESETS", "RESTORATION_KINDS", "degrade", "tone"]
+
+# These bring torch with them, which `--help` must not wait for.
+_LAZY = {"degrade": ".degradation", "tone": ".toning"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name], __name__), name)

@@ -1,19 +1,23 @@
-"""CodeFormer's degradation: blur, shrink, noise, JPEG, enlarge. Inside, values run from 0 to 255."""
+"""CodeFormer's degradation (blur, shrink, noise, JPEG, enlarge), with real faults between its steps.
 
-from collections.abc import Sequence
+Inside, values run from 0 to 255. The host decides all that branches, so it never waits for the device.
+"""
+
+from collections.abc import Mapping, Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..media.tone import is_monochrome
-from .jpeg import MACROBLOCK, jpeg
+from .codecs import MACROBLOCK, jpeg
+from .draws import Draws, seeded_noise, upload
+from .effects import OF_THE_FILE, OF_THE_PRINT, OF_TONE, Fault, convolve
 from .marks import faded, with_strokes
 from .presets import Damage, draw_damage
+from .toning import luma
 
 _BLUR_RADIUS = 20
-# 512 + 2 × 32 has only small prime factors, which suits the FFT.
-_BLUR_MARGIN = 32
 # A picture is often cropped between saves, which moves the block grid.
 _GRID_SHIFT = 3
 
@@ -23,60 +27,91 @@ def degrade(images: Tensor, preset: str, generator: torch.Generator) -> Tensor:
 
     Args:
         images: (B, 3, 512, 512) RGB in [−1, 1].
-        preset: a name in `PRESETS`.
+        preset: a name in `KINDS`.
         generator: on the CPU. One number is drawn a face, so the result does not depend on the batching.
 
     Returns:
         The same shape and range in float32, rounded to 8-bit levels.
     """
+    return degraded_pair(images, preset, generator)[0]
+
+
+def degraded_pair(images: Tensor, preset: str, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """`degrade`'s result, and what it should be restored to: `images`, in any tone that the damage gave."""
     seeds = [int(torch.randint(2**62, (), generator=generator)) for _ in images]
     grey = map(is_monochrome, (images.detach().float().cpu().movedim(1, -1).numpy() + 1) * 127.5)
     return apply_damage(images, [draw_damage(preset, *each) for each in zip(seeds, grey, strict=True)])
 
 
 @torch.no_grad()
-def apply_damage(images: Tensor, damages: Sequence[Damage]) -> Tensor:
+def apply_damage(images: Tensor, damages: Sequence[Damage]) -> tuple[Tensor, Tensor]:
+    """The damaged faces and their targets."""
     if images.device.type != "cpu":
         return _apply_together(images, damages)
     # One face fits the CPU's cache, and needs no padding to the size of the largest.
-    return torch.cat([_apply_together(x[None], [damage]) for x, damage in zip(images, damages, strict=True)])
+    pairs = [_apply_together(x[None], [damage]) for x, damage in zip(images, damages, strict=True)]
+    return torch.cat([pair[0] for pair in pairs]), torch.cat([pair[1] for pair in pairs])
 
 
-def _apply_together(images: Tensor, damages: Sequence[Damage]) -> Tensor:
+def _apply_together(images: Tensor, damages: Sequence[Damage]) -> tuple[Tensor, Tensor]:
     with torch.autocast(images.device.type, enabled=False):
-        images = images.float().contiguous()
-        blurred = _blur((images + 1) * 127.5, damages)
-        small = [
-            _add_noise(_shrink(face[None], damage), damage)
-            for face, damage in zip(blurred, damages, strict=True)
+        target = images.float().contiguous()
+        if any(damage.effects.keys() & OF_TONE for damage in damages):
+            toned = _with_faults(list(((target + 1) * 127.5).split(1)), damages, OF_TONE)
+            changed = upload([bool(damage.effects.keys() & OF_TONE) for damage in damages], target.device)
+            target = torch.where(changed.view(-1, 1, 1, 1), _to_unit(torch.cat(toned)), target)
+        faces = _with_faults(list(_blur((target + 1) * 127.5, damages).split(1)), damages, OF_THE_PRINT)
+        faces = [
+            _add_noise(_shrink(face, damage), damage) for face, damage in zip(faces, damages, strict=True)
         ]
-        enlarged = [F.interpolate(x, images.shape[2:], mode="bilinear") for x in _save(small, damages)]
-        damaged = torch.cat(enlarged).round_().clamp_(0, 255).div_(127.5).sub_(1)
-        for face, damage in zip(damaged, damages, strict=True):
+        faces = _save(_with_faults(faces, damages, OF_THE_FILE), damages)
+        faces = [
+            F.interpolate(x, target.shape[2:], mode=d.enlarge) for x, d in zip(faces, damages, strict=True)
+        ]
+        damaged = _to_unit(torch.cat(faces))
+        for index, damage in enumerate(damages):
             for mark, seed in ((faded, damage.fading_seed), (with_strokes, damage.stroke_seed)):
                 if seed is not None:
-                    face.copy_(mark(face, seed))
-        return damaged
+                    damaged[index] = mark(damaged[index], seed)
+        return damaged, target
 
 
-def _gaussian(blur: tuple[float, float, float] | None) -> Tensor:
+def _to_unit(levels: Tensor) -> Tensor:
+    return levels.round_().clamp_(0, 255).div_(127.5).sub_(1)
+
+
+def _with_faults(faces: list[Tensor], damages: Sequence[Damage], faults: Mapping[str, Fault]) -> list[Tensor]:
+    """Each fault runs once, on the faces that have it, padded to one size."""
+    for name, fault in faults.items():
+        if not (chosen := [index for index, damage in enumerate(damages) if name in damage.effects]):
+            continue
+        side = -(-max(max(faces[index].shape[2:]) for index in chosen) // MACROBLOCK) * MACROBLOCK
+        before = torch.cat([_pad(faces[index], 0, side) for index in chosen])
+        after = fault(before, Draws([damages[index].effects[name] for index in chosen], before.device))
+        grey = [damages[index].monochrome and faults is not OF_TONE for index in chosen]
+        if any(grey):
+            after = (before + luma(after - before)).where(upload(grey, after.device).view(-1, 1, 1, 1), after)
+        for index, face in zip(chosen, after.clamp(0, 255).split(1), strict=True):
+            faces[index] = face[..., : faces[index].shape[2], : faces[index].shape[3]]
+    return faces
+
+
+def _gaussians(blurs: Sequence[tuple[float, float, float] | None]) -> Tensor:
     offset = torch.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1.0)
     # A sigma this small leaves only the central tap.
-    sigma, sigma_across, angle = torch.tensor(blur or (0.01, 0.01, 0.0))
+    sigma, sigma_across, angle = torch.tensor([x or (0.01, 0.01, 0.0) for x in blurs]).T[
+        ..., None, None, None
+    ]
     along = angle.cos() * offset + angle.sin() * offset[:, None]
     across = angle.cos() * offset[:, None] - angle.sin() * offset
     exponent = -((along / sigma) ** 2 + (across / sigma_across) ** 2) / 2
-    return exponent.flatten().softmax(0).view(1, *exponent.shape)
+    return exponent.flatten(1).softmax(1).view(exponent.shape)
 
 
 def _blur(images: Tensor, damages: Sequence[Damage]) -> Tensor:
     if not any(damage.blur for damage in damages):
         return images
-    kernels = torch.stack([_gaussian(damage.blur) for damage in damages]).to(images.device)
-    padded = F.pad(images, (_BLUR_MARGIN,) * 4, "reflect")
-    size, start = padded.shape[2:], _BLUR_MARGIN + _BLUR_RADIUS
-    blurred = torch.fft.irfft2(torch.fft.rfft2(padded).mul_(torch.fft.rfft2(kernels, size)), size)
-    return blurred[..., start : start + images.shape[2], start : start + images.shape[3]]
+    return convolve(images, upload(_gaussians([damage.blur for damage in damages]), images.device))
 
 
 def _shrink(face: Tensor, damage: Damage) -> Tensor:
@@ -88,9 +123,8 @@ def _shrink(face: Tensor, damage: Damage) -> Tensor:
 
 def _add_noise(face: Tensor, damage: Damage) -> Tensor:
     if damage.noise:
-        # Drawn on the CPU, so that a seed means the same damage on every device.
-        noise = torch.randn(face.shape, generator=torch.Generator().manual_seed(damage.noise_seed))
-        face = face + damage.noise * (noise[:, :1] if damage.grain else noise).to(face.device)
+        noise = seeded_noise(face.shape, damage.noise_seed, face.device)
+        face = face + damage.noise * (noise[:, :1] if damage.grain or damage.monochrome else noise)
     return face.round().clamp(0, 255)
 
 
@@ -102,7 +136,7 @@ def _save(faces: list[Tensor], damages: Sequence[Damage]) -> list[Tensor]:
         # At least one pixel of padding, or the edge's chroma would depend on the other faces' sizes.
         side = ((max(max(faces[index].shape[2:]) for index in chosen) + shift) // MACROBLOCK + 1) * MACROBLOCK
         canvas = torch.cat([_pad(faces[index], shift, side) for index in chosen])
-        quality = torch.tensor([damages[index].qualities[turn] for index in chosen], device=canvas.device)
+        quality = upload([damages[index].qualities[turn] for index in chosen], canvas.device)
         for index, saved in zip(chosen, jpeg(canvas, quality), strict=True):
             height, width = faces[index].shape[2:]
             faces[index] = saved[None, :, shift : shift + height, shift : shift + width]

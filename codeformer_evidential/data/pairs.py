@@ -1,7 +1,6 @@
 """Clean faces with their damaged copies, read from folders or made with a seed."""
 
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,8 @@ from ..core.folders import walk
 from ..core.tensors import to_batch
 from ..media import PICTURE_SUFFIXES, read_picture
 from ..media.picture import aligned_crop
-from . import degrade, tone
+from .degradation import degraded_pair
+from .toning import tone
 
 
 def list_pictures(folder: Path) -> list[str]:
@@ -61,15 +61,20 @@ def seed_of(*keys: int | str) -> int:
     return zlib.crc32(ascii(keys).encode())
 
 
-def damaged(face: np.ndarray, preset: str, seed: int) -> np.ndarray:
-    return _through(lambda images, generator: degrade(images, preset, generator), face, seed)
+def damaged_pair(face: np.ndarray, kind: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The damaged face, and its target: `face`, in the tone that fading or exposure may have given both."""
+    crop, target = degraded_pair(to_batch([face]), kind, torch.Generator().manual_seed(seed))
+    return _pixels(crop), _pixels(target)
+
+
+def damaged(face: np.ndarray, kind: str, seed: int) -> np.ndarray:
+    return damaged_pair(face, kind, seed)[0]
 
 
 def toned(face: np.ndarray, seed: int) -> np.ndarray:
     """As a grey or a sepia print."""
-    return _through(lambda images, generator: tone(images, 1.0, generator), face, seed)
+    return _pixels(tone(to_batch([face]), 1.0, torch.Generator().manual_seed(seed)))
 
 
-def _through(change: Callable[[Tensor, torch.Generator], Tensor], face: np.ndarray, seed: int) -> np.ndarray:
-    changed = change(to_batch([face]), torch.Generator().manual_seed(seed))[0]
-    return ((changed + 1) * 127.5).round().byte().permute(1, 2, 0).contiguous().numpy()
+def _pixels(batch: Tensor) -> np.ndarray:
+    return ((batch[0] + 1) * 127.5).round().byte().permute(1, 2, 0).contiguous().numpy()

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from .draws import upload
+
 # Added to R, G and B at full sepia, on the [−1, 1] scale.
 _SEPIA_SHADOWS = (0.30, 0.14, 0.0)
 _SEPIA_HIGHLIGHTS = (0.0, -0.12, -0.38)
@@ -32,9 +34,9 @@ def tone_by(images: Tensor, probability: float, draws: Tensor) -> Tensor:
     chosen = (draws[:, 0] < probability).nonzero()[:, 0]
     sepia = (2 * draws[chosen, 1:] - 1).clamp(min=0)
     shadows, highlights = (
-        (sepia * torch.tensor(tint)).to(images)[..., None, None]
+        upload(sepia * torch.tensor(tint), images.device, images.dtype)[..., None, None]
         for tint in (_SEPIA_SHADOWS, _SEPIA_HIGHLIGHTS)
     )
-    chosen = chosen.to(images.device)
+    chosen = upload(chosen, images.device)
     grey = luma(images[chosen])
     return images.index_copy(0, chosen, to_levels(grey + torch.lerp(shadows, highlights, (grey + 1) / 2)))

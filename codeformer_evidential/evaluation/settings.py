@@ -1,12 +1,11 @@
 """What `evaluate` can be told. Imports no torch."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
 
 from ..core.options import check_options, option
+from ..data.presets import RESTORATION_KINDS, DamageKind
 
-DamageKind = Literal["heavy", "mild", "light", "old"]
-DAMAGE_KINDS = get_args(DamageKind)
+DAMAGE_KINDS = RESTORATION_KINDS
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

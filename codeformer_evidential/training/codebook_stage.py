@@ -80,7 +80,8 @@ class CodebookStage(Stage):
 
     def infer(self, batch: Batch) -> tuple[Terms, Terms]:
         indices = self.network.quantize.nearest(self.network.encoder(batch.clean)[0])
-        return {"output": self.network.generator(self.network.quantize(indices))}, {"used": indices}
+        output = self.network.generator(self.network.quantize(indices))
+        return {"output": output, "target": batch.clean}, {"used": indices}
 
     def checkpoint(self) -> Checkpoint:
         return vqgan_checkpoint(self.network)

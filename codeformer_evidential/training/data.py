@@ -150,10 +150,12 @@ class Batch:
     def draw(self, stream: Stream, choices: Sequence[Item]) -> list[Item]:
         return [choices[int(generator.integers(len(choices)))] for generator in self._generators(stream)]
 
-    def damaged(self, presets: Sequence[str]) -> Tensor:
+    def damaged(self, presets: Sequence[str]) -> tuple[Tensor, Self]:
+        """The network's input, and the batch with its targets, whose tone the damage may have changed."""
         seeds = [int(generator.integers(2**62)) for generator in self._generators(Stream.DAMAGE)]
         damages = map(draw_damage, self.draw(Stream.PRESET, presets), seeds, self.monochrome)
-        return apply_damage(self.clean, list(damages))
+        damaged, target = apply_damage(self.clean, list(damages))
+        return damaged, replace(self, clean=target)
 
     def augmented(self, settings: Augmentation) -> Self:
         rows = np.stack([generator.random(13, np.float32) for generator in self._generators(Stream.AUGMENT)])

@@ -1,6 +1,6 @@
 """Stage II, which predicts the clean face's codes from a damaged one, and Stage III, which also decodes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
 from typing import cast
@@ -76,16 +76,13 @@ class EncoderCache:
         self._known: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
         self._bytes = 0
 
-    def get(
-        self, numbers: Sequence[int], encode: Callable[[], tuple[Tensor, Tensor]]
-    ) -> tuple[Tensor, Tensor]:
-        if known := self._known.get(tuple(numbers)):
-            return known
-        encoded = encode()
-        self._bytes += sum(tensor.nbytes for tensor in encoded)
+    def get(self, numbers: Sequence[int]) -> tuple[Tensor, Tensor] | None:
+        return self._known.get(tuple(numbers))
+
+    def put(self, numbers: Sequence[int], labels: Tensor, latent: Tensor) -> None:
+        self._bytes += labels.nbytes + latent.nbytes
         if self._bytes <= _CACHE_BYTES:
-            self._known[tuple(numbers)] = encoded
-        return encoded
+            self._known[tuple(numbers)] = labels, latent
 
 
 def learnt_parts(config: Config) -> tuple[Part, ...]:
@@ -126,7 +123,7 @@ class RestorerStage(Stage):
         phase, objective = self.config.phase_at(clock.progress), self.config.objective
         decodes = self.config.stage == 3 and phase.picture_every and clock.step % phase.picture_every == 0
         presets = phase.damage if decodes or self.config.stage == 2 else ("heavy",)
-        target, latent, features = self._encode(batch, presets)
+        batch, target, latent, features = self._encode(batch, presets)
         tokens = self.network.trunk(latent)
         prediction = self.network.classify(tokens, latent, features)
         terms = {
@@ -146,16 +143,17 @@ class RestorerStage(Stage):
             loss = loss + objective.weight * terms["tracking"]
         return loss, terms
 
-    def _encode(self, batch: Batch, presets: Sequence[str]) -> tuple[Tensor, Tensor, dict[int, Tensor]]:
-        """The labels, and the damaged faces' latent and features."""
-        if self.encodings is None:
-            latent, features = self.network.encoder(batch.damaged(presets))
-            return self._label(batch.clean), latent, features
-        target, latent = self.encodings.get(
-            batch.numbers,
-            lambda: (self._label(batch.clean), self.network.encoder(batch.damaged(presets))[0]),
-        )
-        return target, latent, {}
+    def _encode(
+        self, batch: Batch, presets: Sequence[str]
+    ) -> tuple[Batch, Tensor, Tensor, dict[int, Tensor]]:
+        """The targets and their labels, and the damaged faces' latent and features."""
+        if self.encodings is not None and (known := self.encodings.get(batch.numbers)):
+            return batch, *known, {}
+        damaged, batch = batch.damaged(presets)
+        labels, (latent, features) = self._label(batch.clean), self.network.encoder(damaged)
+        if self.encodings is not None:
+            self.encodings.put(batch.numbers, labels, latent)
+        return batch, labels, latent, features
 
     @torch.no_grad()
     def _restore(self, prediction: Prediction, fidelity: float) -> Tensor:
@@ -180,13 +178,15 @@ class RestorerStage(Stage):
             self.etp.end_step(processes, finite=finite)
 
     def infer(self, batch: Batch) -> tuple[Terms, Terms]:
-        damaged = batch.damaged(self.config.phases[0].damage)
+        damaged, batch = batch.damaged(self.config.phases[0].damage)
         prediction, fidelity = self.network.predict(damaged), self.defaults.fidelity_weight
         opinion = self.network.opinion(prediction)
         pictures = {"input": damaged} | ({"w0": self._restore(prediction, 0.0)} if fidelity else {})
         pictures["output"] = self._restore(prediction, fidelity)
         seen = {"right": prediction.logits.argmax(-1) == self._label(batch.clean)}
-        return pictures, seen | ({"vacuity": opinion.vacuity} if opinion.trained else {})
+        return pictures | {"target": batch.clean}, seen | (
+            {"vacuity": opinion.vacuity} if opinion.trained else {}
+        )
 
     def checkpoint(self) -> Checkpoint:
         """It has no calibration: one fitted to the starting weights would be stale."""

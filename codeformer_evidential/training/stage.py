@@ -39,7 +39,7 @@ class Stage(ABC):
 
     @abstractmethod
     def infer(self, batch: Batch) -> tuple[Terms, Terms]:
-        """For validation: the pictures, of which `output` is the result, and what was seen of the codes."""
+        """For validation: the pictures, with `output` and `target` last, and what was seen of the codes."""
 
     @abstractmethod
     def checkpoint(self) -> Checkpoint: ...

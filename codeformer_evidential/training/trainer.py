@@ -90,16 +90,17 @@ def validate(stage: Stage, faces: Tensor, device: torch.device) -> tuple[dict[st
     for numbers in torch.arange(len(faces)).split(stage.config.micro_batch):
         batch = Batch.of(faces[numbers], numbers.tolist(), _SEED, device)
         pictures, seen = stage.infer(batch)
+        target = pictures.pop("target")
         for name, picture in pictures.items():
-            seen["psnr" if name == "output" else f"psnr_{name}"] = psnr(picture, batch.clean)
+            seen["psnr" if name == "output" else f"psnr_{name}"] = psnr(picture, target)
         output = pictures["output"].float().clamp(-1, 1)
-        seen["cells"] = cell_errors(output, batch.clean)
-        if stage.image_loss and (distance := stage.image_loss.perceptual(output, batch.clean)) is not None:
+        seen["cells"] = cell_errors(output, target)
+        if stage.image_loss and (distance := stage.image_loss.perceptual(output, target)) is not None:
             seen["perceptual"] = distance
         for name, values in seen.items():
             found[name].append(values.cpu())
         if numbers[0] < _SHEET_FACES:
-            rows.append(torch.cat([x.float() for x in (*pictures.values(), batch.clean)], 3).cpu())
+            rows.append(torch.cat([x.float() for x in (*pictures.values(), target)], 3).cpu())
     sheet = rearrange(torch.cat(rows)[:_SHEET_FACES].nan_to_num(), "b c h w -> (b h) w c")
     levels = (sheet * 127.5 + 127.5).round().clamp(0, 255).byte().contiguous().numpy()
     return _figures({name: torch.cat(values) for name, values in found.items()}), levels

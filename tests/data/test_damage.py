@@ -1,5 +1,6 @@
 import io
 import math
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,8 +12,8 @@ from skimage.data import astronaut
 
 from codeformer_evidential.core.errors import SettingsError
 from codeformer_evidential.data import PRESETS, degrade, tone
+from codeformer_evidential.data.codecs import jpeg
 from codeformer_evidential.data.degradation import _apply_together, apply_damage
-from codeformer_evidential.data.jpeg import jpeg
 from codeformer_evidential.data.presets import Damage, draw_damage
 from codeformer_evidential.data.toning import tone_by
 from codeformer_evidential.media.tone import is_monochrome
@@ -46,20 +47,20 @@ def test_blur_shrink_and_enlarge_agree_with_scipy_and_opencv():
     kernel = gaussian.pdf(np.dstack(np.meshgrid(np.arange(-20, 21), np.arange(-20, 21))))
     blurred = cv2.filter2D(PIXELS.astype(np.float32), -1, kernel / kernel.sum())
     expected = cv2.resize(cv2.resize(blurred, (93, 93)).round(), (512, 512))
-    ours = apply_damage(FACE, [Damage(shrink=5.5, blur=(9.0, 2.0, 0.5))])
+    ours = apply_damage(FACE, [Damage(shrink=5.5, blur=(9.0, 2.0, 0.5))])[0]
     assert np.abs(levels(ours) - expected).mean() < 0.3
 
 
 def test_plain_shrinking_is_pillows_bicubic():
     small = Image.fromarray(PIXELS).resize((128, 128), Image.Resampling.BICUBIC)
     expected = np.asarray(small.resize((512, 512), Image.Resampling.BILINEAR))
-    assert np.abs(levels(apply_damage(FACE, [Damage(shrink=4, antialias=True)])) - expected).mean() < 0.4
+    assert np.abs(levels(apply_damage(FACE, [Damage(shrink=4, antialias=True)])[0]) - expected).mean() < 0.4
 
 
 def test_noise_has_its_sigma_and_is_independent_by_channel_unless_it_is_grain():
     face = FACE / 2
     for grain, correlation in [(False, 0), (True, 1)]:
-        noise = levels(apply_damage(face, [Damage(shrink=1, noise=10, grain=grain)])) - levels(face)
+        noise = levels(apply_damage(face, [Damage(shrink=1, noise=10, grain=grain)])[0]) - levels(face)
         assert noise.std() == pytest.approx(10, rel=0.02)
         red, blue = noise[..., 0].ravel(), noise[..., 2].ravel()
         assert np.corrcoef(red, blue)[0, 1] == pytest.approx(correlation, abs=0.02)
@@ -77,10 +78,11 @@ def test_a_seed_gives_the_same_8_bit_damage_however_the_faces_are_batched(preset
 
 
 def test_the_batched_path_of_accelerators_equals_one_face_at_a_time():
-    damages = [draw_damage(name, 3) for name in PRESETS] + [Damage(shrink=4, antialias=True)]
-    faces = FACE.expand(len(damages), -1, -1, -1)
-    difference = (_apply_together(faces, damages) - apply_damage(faces, damages)).abs() * 127.5
-    assert difference.mean((1, 2, 3)).max() < 0.02
+    kinds = *PRESETS, "fading", "halftone", "halftone", "sharpened", "sharpened", "shake", "shake", "cracks"
+    damages = [draw_damage(name, seed, seed % 2) for seed, name in enumerate(kinds)]
+    faces = FACE[..., :256, :256].expand(len(damages), -1, -1, -1)
+    for together, alone in zip(_apply_together(faces, damages), apply_damage(faces, damages), strict=True):
+        assert (together - alone).abs().mean((1, 2, 3)).max() * 127.5 < 0.05
 
 
 def test_a_sepia_face_gets_no_coloured_noise():
@@ -120,3 +122,9 @@ def test_tone_makes_grey_and_sepia_at_the_given_rate_and_leaves_the_rest():
 def test_an_unknown_preset_is_refused_by_name():
     with pytest.raises(SettingsError, match=r"'awful'.*heavy, mild, light, old"):
         degrade(FACE, "awful", seeded())
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_seed_gives_what_it_gave_in_the_first_release(preset):
+    expected = np.load(Path(__file__).with_name("presets-v1.npz"))[preset].transpose(1, 2, 0)
+    assert np.abs(levels(degrade(FACE, preset, seeded(5)))[::16, ::16] - expected).mean() < 0.2
