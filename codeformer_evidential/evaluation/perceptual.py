@@ -44,9 +44,9 @@ def lpips_network(path: Path | None = None) -> torch.nn.Module:
     return network.requires_grad_(False)
 
 
-def load_lpips(path: Path) -> Metric:
-    network = lpips_network(path)
-    return lambda picture, clean: float(network(*to_batch([picture, clean]).split(1)))
+def load_lpips(path: Path, device: torch.device | str = "cpu") -> Metric:
+    network = lpips_network(path).to(device)
+    return lambda picture, clean: float(network(*to_batch([picture, clean], device).split(1)))
 
 
 def load_identity(path: Path) -> Metric:
