@@ -1,5 +1,6 @@
 """The detectors that `detection_model` may name: YuNet, and RetinaFace through facexlib."""
 
+import os
 import threading
 import warnings
 from pathlib import Path
@@ -14,7 +15,11 @@ from ..core.files import shipped
 from ..core.weights import file_of, require_facexlib, tensors_in
 from .detection import Detection, Detector
 
-YUNET = "face_detection_yunet_2023mar.onnx"
+_STRIDES = 8, 16, 32
+_OUTPUTS = [f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox", "kps")]
+_SAME_BOX = 0.3
+"""The intersection over union above which only the better of two boxes is kept, as in OpenCV."""
+
 _RETINAFACE = "retinaface_resnet50", "retinaface_mobile0.25"
 _NOT_INCLUDED = "YOLOv5l", "YOLOv5n", "dlib"
 
@@ -25,16 +30,51 @@ def _padded_bgr(rgb: np.ndarray) -> np.ndarray:
     return cv2.copyMakeBorder(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), 0, below, 0, beside, cv2.BORDER_CONSTANT)
 
 
-def _detection(box: np.ndarray, score: float, landmarks: np.ndarray) -> Detection:
-    x, y, width, height = map(float, box)
-    return Detection((x, y, x + width, y + height), float(score), landmarks.reshape(5, 2).astype(float))
+def _detection(row: np.ndarray) -> Detection:
+    """From YuNet's left, top, width, height, five landmarks and score."""
+    x, y, width, height = row[:4].tolist()
+    return Detection((x, y, x + width, y + height), float(row[14]), row[4:14].reshape(5, 2).astype(float))
 
 
 class YuNet:
+    """The bundled file, in ONNX Runtime. Each call takes one core, so threads search side by side."""
+
+    name = "yunet"
+
+    def __init__(self) -> None:
+        # It reports to Microsoft unless this is set before it loads.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # An arena would hold on to the maps of as many tiles as were ever searched at once.
+        options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
+        model = (shipped("weights") / "faces" / "yunet.onnx").read_bytes()
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+    def __call__(self, rgb: np.ndarray, min_score: float) -> list[Detection]:
+        planes = np.array(cv2.split(_padded_bgr(rgb)), np.float32)
+        outputs = self._session.run(_OUTPUTS, {"input": planes[None]})
+        found = []
+        for level, stride in enumerate(_STRIDES):
+            classes, objects, boxes, landmarks = (each[0] for each in outputs[4 * level : 4 * level + 4])
+            scores = np.sqrt((classes * objects).clip(0))[:, 0]
+            (cells,) = np.nonzero(scores >= min_score)
+            y, x = np.divmod(cells, planes.shape[2] // stride)
+            origins, sides = np.stack([x, y], 1), np.exp(boxes[cells, 2:])
+            places = [origins + boxes[cells, :2] - sides / 2, sides, np.tile(origins, 5) + landmarks[cells]]
+            found.append(np.column_stack([np.hstack(places) * stride, scores[cells]]))
+        rows = np.vstack(found)
+        kept = cv2.dnn.NMSBoxes(rows[:, :4].tolist(), rows[:, 14].tolist(), 0, _SAME_BOX)
+        return [_detection(rows[index]) for index in kept]
+
+
+class YuNetFile:
+    """A user's file, in OpenCV: the published ones fix a size, which ONNX Runtime would insist on."""
+
     def __init__(self, path: Path) -> None:
         self.name = path.name
         self._lock = threading.Lock()
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
         try:
             # From bytes, because OpenCV cannot open every file name on Windows.
             model = np.fromfile(path, np.uint8)
@@ -49,7 +89,7 @@ class YuNet:
             self._network.setInputSize((bgr.shape[1], bgr.shape[0]))
             self._network.setScoreThreshold(min_score)
             rows = self._network.detect(bgr)[1]
-        return [] if rows is None else [_detection(row[:4], row[14], row[4:14]) for row in rows]
+        return [] if rows is None else [_detection(row) for row in rows]
 
 
 def load_detector(name: str = "auto", device: str = "auto") -> Detector:
@@ -62,9 +102,9 @@ def load_detector(name: str = "auto", device: str = "auto") -> Detector:
     if name in _RETINAFACE or (name.lower().endswith(".pth") and Path(name).expanduser().is_file()):
         return RetinaFace(name, device)
     if name in ("auto", "yunet", "yuface"):
-        return YuNet(shipped("weights") / YUNET)
+        return YuNet()
     if Path(name).expanduser().is_file():
-        return YuNet(Path(name).expanduser())
+        return YuNetFile(Path(name).expanduser())
     raise SettingsError(
         f"detection_model is {name!r}, but must be auto, yunet, {', '.join(_RETINAFACE)}, "
         "a YuNet .onnx file or a RetinaFace .pth file."

@@ -32,10 +32,16 @@ def test_face_counts_in_real_photos(data, detector):
     assert found == {name: COUNTS.get(name, 1) for name in found}
 
 
-def test_the_onnx_detector_agrees(data, detector, photo):
-    other = load_detector(str(next((data / "detectors").glob("*.onnx"))))
-    (one,), (two,) = find_faces(photo, detector), find_faces(photo, other)
-    assert np.abs(one.landmarks - two.landmarks).max() < 0.05 * one.size
+def test_the_bundled_detector_equals_opencv_on_the_published_file(data, detector):
+    published = load_detector(str(next((data / "detectors").glob("*.onnx"))))
+    group = read_picture(data / "photos" / "whole" / "solvay-1927.png").pixels[:400, :700]
+    for pixels in (group, cv2.resize(group[150:300, :250], None, fx=4, fy=4)):
+        ours, theirs = (
+            np.array([[*face.box, 100 * face.score, *face.landmarks.ravel()] for face in each(pixels, 0.5)])
+            for each in (detector, published)
+        )
+        assert len(ours) > 1
+        np.testing.assert_allclose(ours, theirs, atol=0.05)
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
