@@ -18,11 +18,11 @@ def admit_video(context: Context, task: Task) -> int:
     if not context.pipeline.task.takes_video:
         raise InputError(f"{task.path.name} is a video, and only `restore` takes those.")
     require_extra("Video", "video", "av")
-    from ..media.video.reading import frame_pixels
+    from ..media.video.reading import frame_size
 
     if task.path.exists() and not task.path.is_file():
         raise InputError(f"Cannot read {task.path.name}: it is not a regular file.")
-    pixels = frame_pixels(task.path, context.settings.max_megapixels)
+    width, height = frame_size(task.path, context.settings.max_megapixels)
     # Unlike pictures, videos lie outside our own subfolders, where the user's files may be.
     own, _ = task.inherited(context.saving.suffix)
     for name in _files(context, task):
@@ -31,7 +31,7 @@ def admit_video(context: Context, task: Task) -> int:
                 f"{context.output / name} is not its earlier result, and would be overwritten. "
                 "Choose another -o or a --suffix."
             )
-    return pixels * _FRAMES_UNDER_WAY
+    return width * height * _FRAMES_UNDER_WAY
 
 
 def restore_video(context: Context, task: Task, announce: Callable[[list[str]], None]) -> Record:

@@ -31,7 +31,7 @@ class OutputSettings:
 
 _VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".dv", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"}
-    | {".webm", ".wmv"}
+    | {".3g2", ".asf", ".m2t", ".m2v", ".mod", ".mpe", ".qt", ".tod", ".ts", ".vob", ".vro", ".webm", ".wmv"}
 )
 
 

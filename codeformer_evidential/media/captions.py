@@ -4,7 +4,8 @@ import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from xml.sax.saxutils import escape
+
+from .xmp import as_text, as_xml, merged, packet
 
 _IPTC_RESOURCE = b"8BIM\x04\x04"
 _FROM_IPTC = {5: "title", 25: "subject", 55: "date", 80: "creator", 116: "rights", 120: "description"}
@@ -15,19 +16,7 @@ _FROM_TEXT = {
     "copyright": "rights",
     "description": "description",
 }
-_CONTAINERS = {"dc:subject": "Bag", "dc:creator": "Seq", "dc:date": "Seq"}
-_EMPTY_XMP = (
-    b'<x:xmpmeta xmlns:x="adobe:ns:meta/">'
-    b'<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"></rdf:RDF></x:xmpmeta>'
-)
-
-
-def as_text(data: bytes) -> str:
-    """These fields are meant to be Latin-1, and most programs now write UTF-8."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("latin-1")
+_CONTAINERS = {"dc_subject": "Bag", "dc_creator": "Seq", "dc_date": "Seq"}
 
 
 def as_photoshop_resource(iptc: bytes) -> bytes:
@@ -49,29 +38,23 @@ def xmp_with(xmp: bytes, text: Sequence[tuple[str, str]], iptc: bytes = b"") -> 
     for number, value in _iptc_records(iptc):
         if number in _FROM_IPTC:
             value = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", value) if number == 55 else value
-            found["dc:" + _FROM_IPTC[number]].append(value)
+            found["dc_" + _FROM_IPTC[number]].append(value)
     for keyword, value in text:
         if keyword.lower() in _FROM_TEXT:
-            found["dc:" + _FROM_TEXT[keyword.lower()]].append(value)
+            found["dc_" + _FROM_TEXT[keyword.lower()]].append(value)
         else:
-            found["exif:UserComment"].append(value if keyword == "Comment" else f"{keyword}: {value}")
-    added = "".join(_property(name, values) for name, values in found.items() if name.encode() not in xmp)
-    if not added:
+            found["exif_UserComment"].append(value if keyword == "Comment" else f"{keyword}: {value}")
+    if not found:
         return xmp
-    description = (
-        '<rdf:Description rdf:about="" xmlns:dc="http://purl.org/dc/elements/1.1/" '
-        f'xmlns:exif="http://ns.adobe.com/exif/1.0/">{added}</rdf:Description></rdf:RDF>'
-    )
-    return (xmp or _EMPTY_XMP).replace(b"</rdf:RDF>", description.encode(), 1)
+    return merged(xmp, under=packet(**{name: _listed(name, values) for name, values in found.items()}))
 
 
-def _property(name: str, values: list[str]) -> str:
-    texts = [escape(re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", value)) for value in values]
+def _listed(name: str, values: list[str]) -> str:
     container = _CONTAINERS.get(name, "Alt")
-    items = "".join(f"<rdf:li>{text}</rdf:li>" for text in texts)
+    items = "".join(f"<rdf:li>{as_xml(value)}</rdf:li>" for value in values)
     if container == "Alt":
-        items = '<rdf:li xml:lang="x-default">{}</rdf:li>'.format("\n".join(texts))
-    return f"<{name}><rdf:{container}>{items}</rdf:{container}></{name}>"
+        items = '<rdf:li xml:lang="x-default">{}</rdf:li>'.format(as_xml("\n".join(values)))
+    return f"<rdf:{container}>{items}</rdf:{container}>"
 
 
 def _iptc_records(iptc: bytes) -> Iterator[tuple[int, str]]:

@@ -12,11 +12,12 @@ from .checks import Admit, check_single
 from .colour import HDR_TRANSFERS, unmultiplied, wide_gamut_profile, widened
 from .exif import ORIENTATION, Exif
 from .metadata import Metadata
-from .picture import Picture
+from .picture import Stored
 from .pillow import channels_of, check_image, metadata_of
+from .positions import Move
 
 
-def read_heic(file: BinaryIO, admit: Admit) -> Picture:
+def read_heic(file: BinaryIO, admit: Admit) -> Stored:
     require_extra("Reading HEIC", "heic", "pillow_heif")
     import pillow_heif
 
@@ -30,17 +31,17 @@ def read_heic(file: BinaryIO, admit: Admit) -> Picture:
         exif=exif,
         xmp=heif.info.get("xmp") or b"",
     )
-    metadata = _with_colour(
+    metadata = with_colour(
         metadata, coded.get("color_primaries", 0), coded.get("transfer_characteristics", 0)
     )
     channels = np.array(heif)
     if heif.premultiplied_alpha:
         channels[..., :-1] = unmultiplied(channels[..., :-1], channels[..., -1:])
     # libheif has turned the pixels as the container says; the EXIF tag only repeats that.
-    return Picture.from_channels(channels, metadata, orientation=1)
+    return Move(metadata.orientation).turned_back(channels), metadata
 
 
-def read_avif(file: BinaryIO, admit: Admit) -> Picture:
+def read_avif(file: BinaryIO, admit: Admit) -> Stored:
     import imagecodecs
 
     image = AvifImageFile(file)
@@ -55,11 +56,13 @@ def read_avif(file: BinaryIO, admit: Admit) -> Picture:
     )
     metadata = metadata_of(image)
     if coded := re.search(rb"colrnclx\0(.)\0(.)", data, re.DOTALL):
-        metadata = _with_colour(metadata, coded[1][0], coded[2][0])
-    return Picture.from_channels(channels, metadata, int(metadata.exif.number(ORIENTATION) or 1))
+        metadata = with_colour(metadata, coded[1][0], coded[2][0])
+    # Only the container's turn counts, which Pillow gives as EXIF's.
+    upright = Move(int(metadata.exif.number(ORIENTATION) or 1)).turned(channels)
+    return Move(metadata.orientation).turned_back(upright), metadata
 
 
-def _with_colour(metadata: Metadata, primaries: int, transfer: int) -> Metadata:
+def with_colour(metadata: Metadata, primaries: int, transfer: int) -> Metadata:
     """Colour that is given by number, in a form that the output can hold. Only PNG can say that it is HDR."""
     if transfer in HDR_TRANSFERS:
         return replace(metadata, png_colour=((b"cICP", bytes([primaries, transfer, 0, 1])),))

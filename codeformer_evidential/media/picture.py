@@ -1,5 +1,6 @@
 """A decoded picture, upright, with all that must reach the output."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,6 +9,13 @@ import numpy as np
 
 from ..core.errors import InputError
 from .metadata import Metadata
+from .positions import Move
+
+Stored = tuple[np.ndarray, Metadata]
+"""What a decoder gives: the channels before they are turned upright, and what the file says about them."""
+
+Advance = Callable[[int, int], None]
+"""Hears how much of a long read or write is done, and of what total. It may raise, which stops the work."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,29 +36,35 @@ class Picture:
         """Width and height."""
         return self.pixels.shape[1], self.pixels.shape[0]
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know about how the file was read."""
+        return self.metadata.notes
+
     @classmethod
     def from_channels(cls, stored: np.ndarray, metadata: Metadata, orientation: int | None = None) -> Self:
         """From grey, grey and alpha, RGB or RGBA, turned upright as the metadata (or `orientation`) says."""
-        orientation = orientation or metadata.orientation
-        stored, swapped = np.atleast_3d(stored), orientation in (5, 6, 7, 8)
-        if orientation in (2, 3, 7, 8):
-            stored = stored[:, ::-1]
-        if orientation in (3, 4, 6, 7):
-            stored = stored[::-1]
-        if swapped:
-            stored = stored.swapaxes(0, 1)
+        move = Move(orientation or metadata.orientation, (stored.shape[1], stored.shape[0]))
+        stored = move.turned(np.atleast_3d(stored))
         grey = stored.shape[2] < 3
         return cls(
             np.ascontiguousarray(stored[..., :1].repeat(3, axis=2) if grey else stored[..., :3]),
             np.ascontiguousarray(stored[..., -1]) if stored.shape[2] in (2, 4) else None,
             grey,
-            metadata.upright(swapped),
+            metadata.upright(move.swaps).moved(move),
         )
 
-    def channels(self) -> np.ndarray:
+    def channels(self, rows: slice = slice(None)) -> np.ndarray:
         """(H, W, C): the inverse of `from_channels`."""
-        colour = self.pixels[..., :1] if self.grey else self.pixels
-        return np.ascontiguousarray(colour if self.alpha is None else np.dstack([colour, self.alpha]))
+        colour = self.pixels[rows, :, :1] if self.grey else self.pixels[rows]
+        return np.ascontiguousarray(colour if self.alpha is None else np.dstack([colour, self.alpha[rows]]))
+
+    def strips(self, size: int, advance: Advance) -> Iterator[np.ndarray]:
+        """`channels` from top to bottom, about `size` bytes at a time."""
+        height, rows = len(self.pixels), max(1, size // self.channels(slice(1)).nbytes)
+        for top in range(0, height, rows):
+            yield self.channels(slice(top, top + rows))
+            advance(min(top + rows, height), height)
 
     @property
     def profile(self) -> bytes:

@@ -1,45 +1,26 @@
-"""Pillow's images, and the 8-bit formats: JPEG, WebP, BMP and GIF."""
+"""Pillow's images, and the 8-bit formats: WebP, BMP and GIF."""
 
-import struct
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageSequence
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL import Image
 
 from ..core.errors import InputError
-from .captions import as_photoshop_resource, as_text, xmp_with
+from .captions import xmp_with
 from .checks import Admit, check_single
 from .colour import cmyk_to_rgb
 from .exif import ORIENTATION, Exif
 from .metadata import Metadata
-from .picture import Picture, to_uint8
+from .picture import Advance, Picture, Stored, to_uint8
+from .xmp import as_text
 
-_JPEG_SEGMENT, _JPEG_SIDE, _WEBP_SIDE = 65_490, 65_500, 16_383
 
-
-def read_with(plugin: Callable[[BinaryIO], Image.Image], file: BinaryIO, admit: Admit) -> Picture:
+def read_with(plugin: Callable[[BinaryIO], Image.Image], file: BinaryIO, admit: Admit) -> Stored:
     """Not through `Image.open`, whose own pixel limit is a global that belongs to our caller."""
-    image = plugin(file)
-    if image.format == "MPO":
-        check_single(_views(image), "views")
-        file.seek(0)
-        image = JpegImageFile(file)
-    check_image(image, admit)
-    return Picture.from_channels(channels_of(image), metadata_of(image))
-
-
-def _views(image: Image.Image) -> int:
-    """A stereo pair has two. A phone's preview, depth map or gain map is smaller or grey, and is no view."""
-    kinds = []
-    # Editors often drop the further frames and keep their index.
-    with suppress(ValueError, SyntaxError, OSError, IndexError, struct.error, Image.DecompressionBombError):
-        for frame in ImageSequence.Iterator(image):
-            kinds.append((frame.size, frame.mode))
-    return kinds.count(kinds[0])
+    check_image(image := plugin(file), admit)
+    return channels_of(image), metadata_of(image)
 
 
 def from_image(image: Image.Image, admit: Admit) -> Picture:
@@ -84,33 +65,10 @@ def metadata_of(image: Image.Image) -> Metadata:
     )
 
 
-def write_jpeg(picture: Picture, file: BinaryIO) -> None:
-    if picture.alpha is not None and to_uint8(picture.alpha).min() < 255:
-        raise InputError("JPEG cannot hold its transparency. Use --format png.")
-    metadata = picture.metadata
-    exif, xmp = metadata.exif_block(), xmp_with(metadata.xmp, metadata.text)
-    comment = dict(metadata.text).get("Comment", "").encode()
-    if max(map(len, (exif, xmp, metadata.iptc, comment))) > _JPEG_SEGMENT:
-        raise InputError("JPEG cannot hold all its metadata. Use --format png, or --strip-metadata.")
-    iptc = b"Photoshop 3.0\0" + as_photoshop_resource(metadata.iptc)
-    _image(replace(picture, alpha=None), "JPEG", _JPEG_SIDE).save(
-        file,
-        "JPEG",
-        quality=95,
-        subsampling=0,
-        dpi=metadata.dpi or (0, 0),
-        icc_profile=picture.profile,
-        exif=exif and b"Exif\0\0" + exif,
-        xmp=xmp,
-        comment=comment,
-        extra=metadata.iptc and b"\xff\xed" + struct.pack(">H", len(iptc) + 2) + iptc,
-    )
-
-
-def write_webp(picture: Picture, file: BinaryIO) -> None:
+def write_webp(picture: Picture, file: BinaryIO, advance: Advance) -> None:
     picture, metadata = replace(picture, grey=False), picture.metadata
     exif = metadata.exif.with_dpi(metadata.dpi)
-    _image(picture, "WebP", _WEBP_SIDE).save(
+    image_of(picture).save(
         file,
         "WEBP",
         lossless=True,
@@ -119,12 +77,10 @@ def write_webp(picture: Picture, file: BinaryIO) -> None:
         method=1,
         icc_profile=picture.profile,
         exif=exif.tobytes() if exif.tags else b"",
-        xmp=xmp_with(metadata.xmp, metadata.text, metadata.iptc),
+        xmp=xmp_with(metadata.xmp_packet(), metadata.text, metadata.iptc),
     )
 
 
-def _image(picture: Picture, format_name: str, longest_side: int) -> Image.Image:
-    if max(picture.size) > longest_side:
-        raise InputError(f"{format_name} holds at most {longest_side} pixels a side. Use --format png.")
+def image_of(picture: Picture) -> Image.Image:
     channels = to_uint8(picture.channels())
     return Image.fromarray(channels[..., 0] if channels.shape[2] == 1 else channels)

@@ -1,4 +1,4 @@
-"""PNG at any depth: libpng codes the pixels, and the describing chunks are by hand."""
+"""PNG at any depth: libpng decodes it. It is written a strip at a time, by ISA-L's deflate."""
 
 import struct
 import zlib
@@ -12,20 +12,21 @@ import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 
 from ..core.errors import InputError
-from .captions import as_photoshop_resource, as_text, from_photoshop_resources
+from .captions import as_photoshop_resource, from_photoshop_resources
 from .checks import CUT_SHORT, Admit, check_single
 from .exif import Exif
 from .metadata import Metadata
-from .picture import Picture
+from .picture import Advance, Picture, Stored
 from .pillow import channels_of
+from .xmp import as_text
 
-_STRIP_BYTES = 2**17
+_STRIP_BYTES = 2**19
 _COLOUR_CHUNKS = (b"cICP", b"sRGB", b"gAMA", b"cHRM")
 _XMP, _RAW = "XML:com.adobe.xmp", "Raw profile type "
 _INCH = 0.0254
 
 
-def read_png(file: BinaryIO, admit: Admit) -> Picture:
+def read_png(file: BinaryIO, admit: Admit) -> Stored:
     width, height, bits = struct.unpack(">16xLLB", file.read(25))
     admit(width, height)
     with mmap(file.fileno(), 0, access=ACCESS_READ) as data:
@@ -33,20 +34,20 @@ def read_png(file: BinaryIO, admit: Admit) -> Picture:
     check_single(int.from_bytes(dict(chunks).get(b"acTL", b"")[:4]), "frames")
     file.seek(0)
     if bits <= 8 and not find_spec("imagecodecs"):
-        return Picture.from_channels(channels_of(PngImageFile(file)), _metadata(chunks))
+        return channels_of(PngImageFile(file)), _metadata(chunks)
     from imagecodecs import png_decode
 
-    return Picture.from_channels(png_decode(file.read()), _metadata(chunks))
+    return png_decode(file.read()), _metadata(chunks)
 
 
-def _chunks(data: bytes | mmap, pixels: bool = False) -> Iterator[tuple[bytes, bytes]]:
-    """Those of the pixels, or all others."""
+def _chunks(data: mmap) -> Iterator[tuple[bytes, bytes]]:
+    """All but the pixels."""
     at = 8
     while at + 12 <= len(data):
         size, name = struct.unpack_from(">L4s", data, at)
         if name == b"IEND":
             return
-        if (name in (b"IDAT", b"fdAT")) == pixels:
+        if name not in (b"IDAT", b"fdAT"):
             yield name, data[at + 8 : at + 8 + size]
         at += 12 + size
     raise InputError(CUT_SHORT)
@@ -100,37 +101,41 @@ def _inflated(data: bytes) -> bytes:
     return zlib.decompressobj().decompress(data, max_length=2**24)
 
 
-def write_png(picture: Picture, file: BinaryIO) -> None:
-    """A strip at a time: libpng's binding would hold the whole file in memory, twice."""
+def write_png(picture: Picture, file: BinaryIO, advance: Advance) -> None:
+    """libpng takes four times as long, and its binding holds the whole file in memory."""
+    from isal import isal_zlib
 
     def put(name: bytes, body: bytes) -> None:
-        file.write(struct.pack(">L", len(body)) + name + body + struct.pack(">L", zlib.crc32(name + body)))
+        file.write(struct.pack(">L4s", len(body), name))
+        file.write(body)
+        file.write(struct.pack(">L", isal_zlib.crc32(body, isal_zlib.crc32(name))))
 
-    channels = picture.channels()
     colour_type = (0 if picture.grey else 2) + (0 if picture.alpha is None else 4)
     file.write(b"\x89PNG\r\n\x1a\n")
-    put(b"IHDR", struct.pack(">LLBB3x", *picture.size, 8 * channels.itemsize, colour_type))
+    put(b"IHDR", struct.pack(">LLBB3x", *picture.size, 8 * picture.pixels.itemsize, colour_type))
     for chunk in _describing_chunks(picture):
         put(*chunk)
-    # Run lengths after the Paeth filter: several times as fast as zlib's default, for slightly larger files.
-    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
-    for rows in _paeth_filtered(channels):
-        if packed := packer.compress(rows):
+    packer = isal_zlib.compressobj(2)
+    for number, rows in enumerate(_filtered(picture.strips(_STRIP_BYTES, advance))):
+        # Given a long start, ISA-L hashes an address of its own, so that a few files would differ by run.
+        start = b"" if number else packer.compress(rows[:16].data) + packer.flush(zlib.Z_SYNC_FLUSH)
+        if packed := start + packer.compress(rows[0 if number else 16 :].data):
             put(b"IDAT", packed)
     put(b"IDAT", packer.flush())
     put(b"IEND", b"")
 
 
-def _paeth_filtered(channels: np.ndarray) -> Iterator[bytes]:
-    """By libpng, uncompressed, eight strips at a call. It is given the row above them to predict from."""
-    from imagecodecs import PNG, png_encode
-
-    rows, row = max(1, _STRIP_BYTES // channels[0].nbytes), 1 + channels[0].nbytes
-    for top in range(0, len(channels), 8 * rows):
-        strips = channels[max(0, top - 1) : top + 8 * rows].copy()
-        png = png_encode(strips, 0, filter=PNG.FILTER.PAETH, out=len(strips) * row + 2**16)
-        data = zlib.decompress(b"".join(body for _, body in _chunks(bytes(png), pixels=True)))
-        yield from (data[at : at + rows * row] for at in range(top and row, len(data), rows * row))
+def _filtered(strips: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Each row is 2, the number of the Up filter, then each byte less the one above it. Photos gain little
+    from the other filters, which take far longer."""
+    above = np.zeros(1, np.uint8)
+    for strip in strips:
+        rows = strip.astype(f">u{strip.itemsize}", copy=False).reshape(len(strip), -1).view(np.uint8)
+        filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+        filtered[:, 0], filtered[0, 1:] = 2, rows[0] - above
+        np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+        above = rows[-1]
+        yield filtered.ravel()
 
 
 def _describing_chunks(picture: Picture) -> Iterator[tuple[bytes, bytes]]:
@@ -142,8 +147,8 @@ def _describing_chunks(picture: Picture) -> Iterator[tuple[bytes, bytes]]:
         yield b"pHYs", struct.pack(">LLB", *(round(n / _INCH) for n in metadata.dpi), 1)
     if exif := metadata.exif_block():
         yield b"eXIf", exif
-    if metadata.xmp:
-        yield b"iTXt", _XMP.encode() + bytes(5) + metadata.xmp
+    if xmp := metadata.xmp_packet():
+        yield b"iTXt", _XMP.encode() + bytes(5) + xmp
     if metadata.iptc:
         # PNG has no chunk for IPTC. ExifTool, Exiv2 and ImageMagick agree on this text.
         resource = as_photoshop_resource(metadata.iptc)

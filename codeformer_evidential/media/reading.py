@@ -1,5 +1,6 @@
 """From a file, a PIL image or an array to a `Picture`."""
 
+import io
 import logging
 import math
 import os
@@ -15,26 +16,28 @@ import numpy as np
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
-from PIL.JpegImagePlugin import jpeg_factory
 from PIL.WebPImagePlugin import WebPImageFile
 
 from ..core.errors import InputError, MissingExtraError, first_line
 from .checks import CUT_SHORT, Admit, check_size
 from .heif import read_avif, read_heic
+from .jpeg import read_jpeg
+from .jxl import read_jxl
 from .metadata import Metadata
-from .picture import Picture
+from .picture import Advance, Picture, Stored
 from .pillow import from_image, read_with
 from .png import read_png
 from .tiff import read_tiff
 
 PICTURE_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo", ".png"}
-    | {".tif", ".tiff", ".webp"}
+    {".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".jpeg", ".jpg", ".jxl", ".mpo"}
+    | {".png", ".tif", ".tiff", ".webp"}
 )
 
 # By the first bytes, because a name often lies.
-_READERS: dict[bytes, Callable[[BinaryIO, Admit], Picture]] = {
-    rb"\xff\xd8\xff": partial(read_with, jpeg_factory),
+_READERS: dict[bytes, Callable[[BinaryIO, Admit], Stored]] = {
+    rb"\xff\xd8\xff": read_jpeg,
+    rb"\xff\x0a|\0\0\0\x0cJXL ": read_jxl,
     rb"\x89PNG": read_png,
     rb"II[*+]\0|MM\0[*+]": read_tiff,
     rb"RIFF....WEBP": partial(read_with, WebPImageFile),
@@ -49,41 +52,67 @@ for _library in ("imagecodecs", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-def read_picture(path: str | os.PathLike[str], max_megapixels: float = 400) -> Picture:
-    """Raises `InputError`, with the cause, for all that cannot be read whole."""
-    return _read(Path(path), partial(check_size, max_megapixels=max_megapixels))
+def read_picture(
+    path: str | os.PathLike[str], max_megapixels: float = 400, advance: Advance | None = None
+) -> Picture:
+    """With its XMP sidecar. Raises `InputError`, with the cause, for all that cannot be read whole."""
+    return _read(Path(path), partial(check_size, max_megapixels=max_megapixels), advance)
+
+
+class _Leaving(BaseException):
+    """Takes an exception of ours or of our caller's through a decoder, which may catch any other."""
 
 
 class _HeaderRead(Exception):
     """Leaves a decoder before it starts on the pixels."""
 
 
-def count_pixels(path: Path, max_megapixels: float) -> int:
-    """From the header alone. Refuses what `read_picture` would refuse by then."""
+def stored_size(path: Path, max_megapixels: float) -> tuple[int, int]:
+    """Width and height before any turn, from the header. Refuses what `read_picture` would refuse by then."""
 
     def admit(width: int, height: int) -> None:
         check_size(width, height, max_megapixels)
-        raise _HeaderRead(width * height)
+        raise _Leaving(_HeaderRead(width, height))
 
     try:
-        return math.prod(_read(path, admit).size)
+        return _read(path, admit).size
     except _HeaderRead as header:
-        return header.args[0]
+        return header.args[0], header.args[1]
 
 
-def _read(path: Path, admit: Admit) -> Picture:
+def count_pixels(path: Path, max_megapixels: float) -> int:
+    return math.prod(stored_size(path, max_megapixels))
+
+
+class _Watched(io.BufferedReader):
+    """Reports its place before each large read."""
+
+    def __init__(self, path: Path, advance: Advance | None) -> None:
+        super().__init__(io.FileIO(path))
+        self._advance, self._size = advance, os.fstat(self.fileno()).st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        try:
+            if self._advance and not 0 <= (size or 0) < 4096:
+                self._advance(self.tell(), self._size)
+        except Exception as error:
+            raise _Leaving(error) from error
+        return super().read(size)
+
+
+def _read(path: Path, admit: Admit, advance: Advance | None = None) -> Picture:
     with _refusing(path.name or str(path)):
         if not stat.S_ISREG(mode := path.stat().st_mode):
             raise InputError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
-        with path.open("rb") as file:
+        with _Watched(path, advance) as file:
             start = file.read(64)
             file.seek(0)
             for signature, read in _READERS.items():
                 if re.match(signature, start, re.DOTALL):
-                    return read(file, admit)
-        raise InputError(
-            "it is not a JPEG, PNG, TIFF, WebP, BMP, GIF, AVIF or HEIC picture" if start else "it is empty"
-        )
+                    channels, metadata = read(file, admit)
+                    return Picture.from_channels(channels, metadata.with_sidecar(path))
+        kinds = "JPEG, PNG, TIFF, WebP, BMP, GIF, AVIF, HEIC or JPEG XL"
+        raise InputError(f"it is not a {kinds} picture" if start else "it is empty")
 
 
 def as_picture(
@@ -118,8 +147,10 @@ def _from_array(array: np.ndarray, max_megapixels: float) -> Picture:
 def _refusing(name: str) -> Iterator[None]:
     try:
         yield
-    except (MissingExtraError, _HeaderRead):
+    except MissingExtraError:
         raise
+    except _Leaving as leaving:
+        raise leaving.args[0] from None
     # Decoders answer damaged files with every kind of exception.
     except Exception as error:
         raise InputError(f"Cannot read {name}: {_cause(error)}.") from error

@@ -15,8 +15,9 @@ from .checks import CUT_SHORT, Admit, check_single
 from .colour import cmyk_to_rgb, unmultiplied, widened
 from .exif import LONG, SHORT, UNDEFINED, Exif
 from .metadata import Metadata
-from .picture import Picture
+from .picture import Advance, Picture, Stored
 from .pillow import channels_of
+from .positions import Move
 
 _XMP, _IPTC, _ICC = 700, 33723, 34675
 _COLOURS = {
@@ -28,7 +29,7 @@ _COLOURS = {
 _STRIP_BYTES = 2**18
 
 
-def read_tiff(file: BinaryIO, admit: Admit) -> Picture:
+def read_tiff(file: BinaryIO, admit: Admit) -> Stored:
     with tifffile.TiffFile(file) as tiff, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
         page = _only_page(tiff)
         admit(page.imagewidth, page.imagelength)
@@ -41,10 +42,10 @@ def read_tiff(file: BinaryIO, admit: Admit) -> Picture:
         metadata = Metadata(icc=icc, dpi=exif.dpi, exif=exif, xmp=xmp.rstrip(b"\0"), iptc=iptc)
         is_jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
         if page.bitspersample != 1 and (is_jpeg or page.photometric in _COLOURS):
-            return Picture.from_channels(_channels(page, icc), metadata)
+            return _stored(page, metadata)
     # Fax, palette, Lab and raw YCbCr. Pillow turns a TIFF upright as it loads it.
     file.seek(0)
-    return Picture.from_channels(channels_of(TiffImageFile(file)), metadata, orientation=1)
+    return Move(metadata.orientation).turned_back(channels_of(TiffImageFile(file))), metadata
 
 
 def _only_page(tiff: tifffile.TiffFile) -> TiffPage:
@@ -63,32 +64,41 @@ def _raw(page: TiffPage, data: mmap, code: int) -> bytes:
     return b"" if tag is None else data[tag.valueoffset : tag.valueoffset + tag.valuebytecount]
 
 
-def _channels(page: TiffPage, icc: bytes) -> np.ndarray:
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+def _stored(page: TiffPage, metadata: Metadata) -> Stored:
+    planes = page.asarray(squeeze=False, maxworkers=1, buffersize=2**24)[:, 0]
     samples = widened(planes[0] if len(planes) == 1 else np.dstack(list(planes)), page.bitspersample)
     count = _COLOURS.get(PHOTOMETRIC(page.photometric), 3)
     colour, alpha = samples[..., :count], samples[..., count : count + 1]
-    # An extra channel that is declared as something else, such as a film scanner's infrared, is not alpha.
-    meaning = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNASSALPHA
+    meaning = page.extrasamples[0] if page.extrasamples else EXTRASAMPLE.UNSPECIFIED
+    if alpha.size and not page.extrasamples:
+        # Nearly every cut-out is fully opaque somewhere, and film is nowhere fully clear to infrared.
+        is_alpha = np.mean(alpha == np.iinfo(alpha.dtype).max) > 0.01
+        meaning = EXTRASAMPLE.UNASSALPHA if is_alpha else meaning
+        metadata = metadata.noting(
+            "It does not say whether its extra channel is transparency or, say, a scanner's infrared "
+            f"(no ExtraSamples tag). It was {'taken as transparency' if is_alpha else 'left out'}."
+        )
+    elif samples.shape[2] > count + (meaning != EXTRASAMPLE.UNSPECIFIED):
+        metadata = metadata.noting("A channel that is neither colour nor transparency was left out.")
     if meaning == EXTRASAMPLE.ASSOCALPHA:
         colour = unmultiplied(colour, alpha)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         colour = ~colour
     elif page.photometric == PHOTOMETRIC.SEPARATED:
-        colour = cmyk_to_rgb(colour, icc)
-    return np.dstack([colour, alpha]) if alpha.size and meaning != EXTRASAMPLE.UNSPECIFIED else colour
+        colour = cmyk_to_rgb(colour, metadata.icc)
+    return np.dstack(
+        [colour, alpha]
+    ) if alpha.size and meaning != EXTRASAMPLE.UNSPECIFIED else colour, metadata
 
 
-def write_tiff(picture: Picture, file: BinaryIO) -> None:
+def write_tiff(picture: Picture, file: BinaryIO, advance: Advance) -> None:
     """Deflate with the horizontal predictor, which every reader of 16-bit TIFF has."""
     import imagecodecs
 
-    channels, tags = picture.channels(), _describing_tags(picture)
-    rows = max(1, _STRIP_BYTES // channels[0].nbytes)
+    tags, sizes, rows = _describing_tags(picture), [], 0
     file.write(bytes(8))
-    sizes = []
-    for top in range(0, len(channels), rows):
-        steps = np.diff(channels[top : top + rows], axis=1, prepend=channels.dtype.type(0))
+    for strip in picture.strips(_STRIP_BYTES, advance):
+        steps, rows = np.diff(strip, axis=1, prepend=strip.dtype.type(0)), rows or len(strip)
         stored = steps.astype(steps.dtype.newbyteorder(tags.order)).tobytes()
         sizes.append(file.write(imagecodecs.deflate_encode(stored, level=1)))
     *starts, end = accumulate(sizes, initial=8)
@@ -118,4 +128,4 @@ def _describing_tags(picture: Picture) -> Exif:
     for name, numbers in layout.items():
         tags = tags.with_numbers(tifffile.TIFF.TAGS[name], SHORT, *numbers)
     tags = tags.with_bytes(_ICC, UNDEFINED, picture.profile).with_bytes(_IPTC, UNDEFINED, metadata.iptc)
-    return tags.with_bytes(_XMP, 1, xmp_with(metadata.xmp, metadata.text))
+    return tags.with_bytes(_XMP, 1, xmp_with(metadata.xmp_packet(), metadata.text))

@@ -4,6 +4,8 @@ import struct
 import subprocess
 import sys
 import zlib
+from concurrent.futures import CancelledError
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -15,6 +17,7 @@ from PIL import Image, ImageOps
 
 from codeformer_evidential.core.errors import InputError, MissingExtraError
 from codeformer_evidential.media import as_picture, count_pixels, read_picture, to_uint8
+from codeformer_evidential.media.colour import wide_gamut_profile
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
 DEEP = np.random.default_rng(1).integers(0, 65536, (24, 40, 4), np.uint16)
@@ -161,9 +164,9 @@ def test_heic_without_its_extra_names_the_extra(read, monkeypatch):
         read(b"\0\0\0\x18ftypheic" + bytes(40))
 
 
-@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP", "GIF", "AVIF", "MPO"])
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP", "GIF", "AVIF"])
 def test_a_second_frame_is_never_dropped_silently(read, format):
-    with pytest.raises(InputError, match=r"it has 2 (frames|pages|views)"):
+    with pytest.raises(InputError, match=r"it has 2 (frames|pages)"):
         read(encoded(format, save_all=True, append_images=[Image.fromarray(~RGB)]))
 
 
@@ -171,6 +174,7 @@ def test_previews_and_gain_maps_are_not_frames(read):
     plain = read(encoded("JPEG")).pixels
     phone = encoded("MPO", save_all=True, append_images=[Image.new("L", (20, 12))])
     np.testing.assert_array_equal(read(phone).pixels, plain)
+    assert read(phone).notes == ()
     edited = phone[: phone.rindex(b"\xff\xd8\xff")]
     np.testing.assert_array_equal(read(edited).pixels, plain)
 
@@ -278,3 +282,101 @@ def test_ordinary_faces_are_read_without_imagecodecs(tmp_path):
     paths = list(tmp_path.iterdir())
     pixels = subprocess.check_output([sys.executable, "-c", script, *paths])
     assert pixels == b"".join(Image.open(path).tobytes() for path in paths)
+
+
+def test_a_stereo_pair_gives_its_first_view_and_says_so(read):
+    pair = read(encoded("MPO", save_all=True, append_images=[Image.fromarray(~RGB)]))
+    np.testing.assert_array_equal(pair.pixels, read(encoded("JPEG")).pixels)
+    assert "2 pictures of one size" in pair.notes[0]
+
+
+def test_an_hdr_jpeg_gives_its_base_picture_and_claims_no_gain_map(read):
+    linear = np.dstack([(RGB / 255) ** 2.2 * 4, np.ones(RGB.shape[:2])]).astype(np.float16)
+    picture = read(data := imagecodecs.ultrahdr_encode(linear))
+    np.testing.assert_array_equal(picture.pixels, Image.open(io.BytesIO(data)))
+    assert b"GainMap" not in picture.metadata.xmp and b"hdrgm" not in picture.metadata.xmp
+
+
+JPEGS = [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"optimize": True, "subsampling": 0}]
+
+
+@pytest.mark.parametrize("options", JPEGS)
+@pytest.mark.parametrize("trailer", [b"", b"\xff", bytes(100), b"\0\0SEFH\xff\xda\x01\xff\xc0\0\x02SEFT"])
+def test_a_jpeg_that_lacks_only_its_end_marker_is_read(read, options, trailer):
+    whole = encoded("JPEG", **options)
+    np.testing.assert_array_equal(read(whole[:-2] + trailer).pixels, Image.open(io.BytesIO(whole)))
+
+
+@pytest.mark.parametrize("options", JPEGS)
+def test_a_jpeg_that_lacks_pixels_is_refused_wherever_it_ends(read, options):
+    whole = encoded("JPEG", Image.fromarray(RGB[:, :16]), **options)
+    for end in range(whole.index(b"\xff\xda"), len(whole) - 4):
+        with pytest.raises(InputError, match="truncated"):
+            read(whole[:end])
+    # As a recovery program closes what it has found.
+    with pytest.raises(InputError, match="truncated"):
+        read(whole[: (whole.index(b"\xff\xda") + len(whole)) // 2] + b"\xff\xd9")
+
+
+def without_extra_samples(array):
+    data = tiff(array, photometric="rgb" if array.shape[2] == 4 else "minisblack", extrasamples=[0])
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        at = file.pages[0].tags["ExtraSamples"].offset
+    return data[:at] + (337).to_bytes(2, "little") + data[at + 2 :]
+
+
+@pytest.mark.parametrize("colours", [1, 3])
+def test_an_undeclared_extra_channel_gets_a_note(read, colours):
+    infrared = read(without_extra_samples(np.dstack([RGB[..., :colours], RGB[..., 0] // 8 + 160])))
+    assert infrared.alpha is None and "infrared" in infrared.notes[0] and "left out" in infrared.notes[0]
+    cut_out = read(without_extra_samples(np.dstack([RGB[..., :colours], alpha := RGB[..., 0] // 128 * 255])))
+    np.testing.assert_array_equal(cut_out.alpha, alpha)
+    assert "taken as transparency" in cut_out.notes[0]
+
+
+@pytest.mark.parametrize("container", [False, True])
+@pytest.mark.parametrize("array", [RGB, RGB[:15, :20], RGB[:16, :16, 0], RGB[:, :33, :2], DEEP])
+def test_jpeg_xl_is_exact_and_its_size_is_known_from_the_header(read, tmp_path, array, container):
+    data = imagecodecs.jpegxl_encode(array.copy(), lossless=True, effort=1, usecontainer=container)
+    np.testing.assert_array_equal(read(data).channels(), np.atleast_3d(array), strict=True)
+    with pytest.raises(InputError, match=f"{array.shape[1]}×{array.shape[0]} pixels, above"):
+        read(data, max_megapixels=1e-4)
+    with pytest.raises(InputError, match="truncated"):
+        read(data[:-9])
+
+
+def test_jpeg_xl_of_10_bits_is_widened_and_an_animation_refused(read):
+    ten = DEEP[..., :3] >> 6
+    picture = read(imagecodecs.jpegxl_encode(ten, lossless=True, effort=1, bitspersample=10))
+    np.testing.assert_allclose(picture.pixels, ten * (65535 / 1023), atol=0.5)
+    with pytest.raises(InputError, match="it is an animation"):
+        read(imagecodecs.jpegxl_encode(np.stack([RGB, ~RGB]), effort=1))
+
+
+def test_jpeg_xl_keeps_its_turn_captions_and_colours_or_says_why_not(read):
+    """The samples are one colour, 40×24 as stored, and were written by cjxl 0.7."""
+    files = {path.stem: path.read_bytes() for path in Path(__file__).with_name("jxl").iterdir()}
+    with pytest.raises(InputError, match="lossy and has an ICC profile"):
+        read(files.pop("lossy-icc"))
+    pictures = {name: read(data) for name, data in files.items()}
+    for name, picture in pictures.items():
+        np.testing.assert_allclose(picture.pixels[5, 5], (200, 100, 50), atol=1)
+        assert picture.size == ((24, 40) if name.startswith("turned") else (40, 24))
+        assert bool(picture.notes) == (name == "lossless-icc")
+    assert b"Somebody" in pictures["turned-jpeg"].metadata.exif_block()
+    assert pictures["p3"].profile == wide_gamut_profile(12)
+    assert pictures["pq"].metadata.png_colour == ((b"cICP", b"\x09\x10\0\x01"),)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "TIFF", "PNG"])
+def test_reading_reports_its_progress_and_can_be_stopped(read, format):
+    def stop(done, total):
+        assert 0 <= done < total == len(data)
+        raise CancelledError
+
+    noise = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
+    data = encoded(
+        format, Image.fromarray(noise), **({"compression": "tiff_lzw"} if format == "TIFF" else {})
+    )
+    with pytest.raises(CancelledError):
+        read(data, advance=stop)

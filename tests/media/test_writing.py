@@ -17,6 +17,7 @@ from skimage.color import deltaE_cie76, rgb2lab
 from codeformer_evidential.core.errors import InputError, OutputError, SettingsError
 from codeformer_evidential.core.files import atomic_path
 from codeformer_evidential.media import Picture, as_picture, encode_picture, read_picture, write_picture
+from codeformer_evidential.media.writing import write_into
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
 OUTPUTS = ["png", "tiff", "webp", "jpg"]
@@ -185,7 +186,7 @@ def test_hdr_is_declared_in_the_png(folder):
 
 
 def test_a_format_refuses_what_it_cannot_hold_and_leaves_no_file(tmp_path, catalogued):
-    wordy = replace(catalogued, metadata=replace(catalogued.metadata, xmp=bytes(70_000)))
+    wordy = replace(catalogued, metadata=replace(catalogued.metadata, iptc=bytes(70_000)))
     for picture, name, cause in [
         (as_picture(np.dstack([RGB, RGB[..., 0]])), "a.jpg", "transparency"),
         (wordy, "a.jpg", "metadata"),
@@ -204,3 +205,10 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         partial.write_bytes(b"ne")
         raise OSError(28, "No space left on device")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize("format", ["png", "tiff"])
+def test_writing_reports_its_rows(format):
+    heard = []
+    write_into(io.BytesIO(), Picture(np.zeros((900, 700, 3), np.uint8)), format, lambda *at: heard.append(at))
+    assert len(heard) > 2 and heard == sorted(heard) and heard[-1] == (900, 900)

@@ -1,5 +1,10 @@
 """Reading and writing alone: every frame goes straight through."""
 
+import io
+import json
+import os
+import shutil
+import subprocess
 from fractions import Fraction
 
 import av
@@ -8,7 +13,8 @@ import pytest
 
 from codeformer_evidential.batch.settings import VideoSettings
 from codeformer_evidential.core.errors import InputError
-from codeformer_evidential.media.video.reading import frame_pixels, read_clip
+from codeformer_evidential.media import xmp
+from codeformer_evidential.media.video.reading import frame_size, read_clip
 from codeformer_evidential.media.video.writing import writing_video
 
 UNEVEN = [0, 40, 80, 200, 210, 250, 400, 440, 450, 600, 640, 680]
@@ -22,6 +28,7 @@ def copied(source, **settings):
     ) as writer:
         for picture in clip.pictures():
             writer.add(picture.pixels)
+        writer.xmp = clip.metadata.xmp
     return result
 
 
@@ -40,6 +47,7 @@ def copied(source, **settings):
         ("late.mts", {"start": 600, "sound": "ac3"}),
         ("late-aac.mts", {"start": 600}),
         ("a.mpg", {"codec": "mpeg2video", "sound": "mp2"}),
+        ("a.vob", {"codec": "mpeg2video", "sound": "ac3"}),
         ("a.wmv", {"codec": "wmv2", "sound": None}),
         ("rtp:свадьба [1].flv", {}),
     ],
@@ -112,23 +120,62 @@ def test_another_rate_repeats_or_drops_frames(clips, tmp_path, fps, shown):
     np.testing.assert_allclose(after.times, np.arange(len(shown)) / fps, atol=0.001)
 
 
-@pytest.mark.parametrize("share", [0.01, 0.35, 0.6, 0.8])
+def noise(count):
+    return list(np.random.default_rng(0).integers(0, 255, (count, 32, 32, 3), np.uint8))
+
+
+def cuts(source, before):
+    """Evenly spread, and exactly between two packets, up to the frame that is shown at `before` seconds."""
+    with av.open(str(source)) as file:
+        packets = [packet for packet in file.demux(video=0) if packet.pos and packet.pts is not None]
+        starts = [one.pos for one in packets if (one.pts - packets[0].pts) * one.time_base < before]
+    return sorted({*range(1, max(starts), max(starts) // 25), *starts[::8], *starts[-3:]}, reverse=True)
+
+
 @pytest.mark.parametrize(
     ("name", "how"),
     [
         ("a.mp4", {}),
         ("streamable.mp4", {"container": {"movflags": "faststart"}}),
+        ("streamable.mov", {"container": {"movflags": "faststart"}, "sound": "pcm_s16le"}),
+        ("indexed.mp4", {"container": {"movflags": "dash+global_sidx", "frag_duration": "400000"}}),
+        ("streamable.3gp", {"container": {"movflags": "faststart"}, "sound": None}),
         ("a.mkv", {}),
+        ("late.mkv", {"start": 600}),
+        ("slow.mkv", {"rate": 1, "sound": None}),
+        ("a.webm", {"codec": "libvpx", "sound": "libopus"}),
         ("a.avi", {"codec": "mpeg4", "sound": "pcm_s16le"}),
-        ("a.mpg", {"codec": "mpeg1video", "sound": None}),
-        ("a.mts", {"sound": None}),
+        ("a.wmv", {"codec": "wmv2", "sound": None}),
+        ("a.flv", {}),
+        ("late.flv", {"start": 600}),
     ],
 )
-def test_a_truncated_file_is_refused(clips, tmp_path, name, how, share):
-    noise = list(np.random.default_rng(0).integers(0, 255, (50, 48, 64, 3), np.uint8))
-    source = clips.write(tmp_path / name, noise, **how)
-    assert len(read_clip(source).timing) == 50
-    source.write_bytes(source.read_bytes()[: round(share * source.stat().st_size)])
+def test_a_film_that_states_its_length_is_refused_wherever_it_is_cut(clips, tmp_path, name, how):
+    source = clips.write(tmp_path / name, noise(count := 100), **how)
+    assert len(read_clip(source).timing) == count
+    for end in cuts(source, before=count / how.get("rate", 25) - 0.2):
+        os.truncate(source, end)
+        with pytest.raises(InputError, match=rf"Cannot read {name}: it (is truncated|has no)"):
+            read_clip(source)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "libx264"), ("a.wmv", "wmv2"), ("a.avi", "mpeg4")])
+def test_a_download_whose_end_is_still_blank_is_refused(clips, tmp_path, name, codec):
+    source = clips.write(tmp_path / name, noise(100), codec=codec, sound=None)
+    size = source.stat().st_size
+    source.write_bytes(source.read_bytes()[: size // 2].ljust(size, b"\0"))
+    with pytest.raises(InputError, match="truncated"):
+        read_clip(source)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.35, 0.6, 0.8])
+@pytest.mark.parametrize(("name", "codec"), [("a.mpg", "mpeg1video"), ("a.mts", "libx264")])
+def test_a_stream_that_states_no_length_is_refused_if_it_ends_within_a_frame(
+    clips, tmp_path, name, codec, share
+):
+    frames = list(np.random.default_rng(0).integers(0, 255, (50, 48, 64, 3), np.uint8))
+    source = clips.write(tmp_path / name, frames, codec=codec, sound=None)
+    os.truncate(source, round(share * source.stat().st_size))
     with pytest.raises(InputError, match=rf"Cannot read {name}: it (is truncated|has no)"):
         read_clip(source)
 
@@ -161,9 +208,9 @@ def test_a_playlist_is_not_followed(clips, tmp_path):
 
 def test_large_frames_are_refused_by_the_header(clips, tmp_path):
     source = clips.write(tmp_path / "a.mp4", [clips.numbered(0)])
-    assert frame_pixels(source, 1) == 64 * 48
+    assert frame_size(source, 1) == (64, 48)
     with pytest.raises(InputError, match="--max-megapixels"):
-        frame_pixels(source, 0.001)
+        frame_size(source, 0.001)
 
 
 def test_a_failure_midway_leaves_no_file(clips, tmp_path):
@@ -174,3 +221,140 @@ def test_a_failure_midway_leaves_no_file(clips, tmp_path):
             writer.add(clips.numbered(0))
         raise KeyboardInterrupt
     assert [path.name for path in tmp_path.iterdir()] == ["a.mp4"]
+
+
+def test_a_dvds_files_may_start_and_end_within_a_frame(clips, tmp_path):
+    frames = list(np.random.default_rng(0).integers(0, 255, (60, 96, 128, 3), np.uint8))
+    title = clips.write(tmp_path / "a.vob", frames, codec="mpeg2video", sound=None).read_bytes()
+    half, parts = len(title) // 4096 * 2048, []
+    for number, content in enumerate([title[:half], title[half:]], 1):
+        (path := tmp_path / f"VTS_01_{number}.VOB").write_bytes(content)
+        parts.append(read_clip(path))
+        assert len(clips.play(copied(path)).frames) == len(parts[-1].timing)
+    assert sum(len(part.timing) for part in parts) >= 60 - 12
+    assert "the DVD's next file" in parts[0].metadata.notes[0] and not parts[1].metadata.notes
+
+
+def remuxed(source, path, streams=lambda file: file.streams, tags=(), **options):
+    with av.open(str(source)) as old, av.open(str(path), "w", container_options=options) as new:
+        new.metadata.update(tags)
+        copies = [(stream, new.add_stream_from_template(stream)) for stream in streams(old)]
+        packets = [(packet.stream, packet) for packet in old.demux() if packet.size]
+        for stream, copy in copies:
+            for packet in (packet for owner, packet in packets if owner is stream):
+                (twin := av.Packet(bytes(packet))).stream = copy
+                for name in "time_base", "pts", "dts", "duration", "is_keyframe":
+                    setattr(twin, name, getattr(packet, name))
+                new.mux(twin)
+    return path
+
+
+def test_a_sound_track_with_no_decoder_is_left_out_with_a_note(clips, tmp_path):
+    plain = clips.write(tmp_path / "a.mp4", [clips.numbered(0)] * 12)
+    source = remuxed(plain, tmp_path / "a.mov", lambda file: [*file.streams, file.streams.audio[0]])
+    before, second, after = source.read_bytes().rpartition(b"SoundHandler")
+    source.write_bytes(before + second + after.replace(b"mp4a", b"apac").replace(b"esds", b"dapa"))
+    (note,) = read_clip(source).metadata.notes
+    assert note.startswith("Sound track 2 ")
+    with av.open(str(result := copied(source))) as file:
+        assert len(file.streams.audio) == 1
+    assert clips.play(result).beep == pytest.approx(clips.play(plain).beep, abs=0.005)
+
+
+@pytest.mark.parametrize("codec", ["mp2", "ac3", "aac"])
+@pytest.mark.parametrize("second", [("mono", 48000), ("stereo", 44100)])
+def test_sound_that_changes_its_form_stays_in_step(clips, tmp_path, codec, second):
+    """A second of silence in stereo, and then another form with a beep from 1.5 seconds on."""
+    with av.open(str(source := tmp_path / "a.ts"), "w") as file:
+        film, track = file.add_stream("mpeg2video", 25, width=64, height=48), file.add_stream(codec, 48000)
+        for _ in range(50):
+            file.mux(film.encode(av.VideoFrame.from_ndarray(clips.numbered(0), "rgb24")))
+        file.mux(film.encode())
+        for start, (layout, rate) in enumerate([("stereo", 48000), second]):
+            with av.open(part := io.BytesIO(), "w", "mpegts") as other:
+                coder, at = (
+                    other.add_stream(codec, rate, layout=layout),
+                    start + np.arange(rate * 19 // 20) / rate,
+                )
+                samples = av.AudioFrame.from_ndarray(
+                    np.float32([np.sin(5000 * at) * (at >= 1.5) / 2]), "flt", "mono"
+                )
+                samples.sample_rate, samples.pts, samples.time_base = (
+                    rate,
+                    rate * start + rate // 25,
+                    Fraction(1, rate),
+                )
+                other.mux(coder.encode(samples) + coder.encode())
+            with av.open(io.BytesIO(part.getvalue())) as other:
+                for packet in filter(lambda packet: packet.size, other.demux()):
+                    packet.stream = track
+                    file.mux(packet)
+    after = clips.play(copied(source))
+    assert len(after.frames) == 50 and (after.beep, after.end) == pytest.approx((1.54, 2), abs=0.04)
+
+
+def test_a_phones_place_and_date_are_kept_but_not_its_link_to_a_still(clips, tmp_path):
+    keys = {"location.ISO6709": "+50.9375+006.9603+050.000/", "creationdate": "2024-06-14T10:30:00+0200"}
+    tags = {f"com.apple.quicktime.{key}": value for key, value in keys.items()} | {"title": "Köln"}
+    plain = clips.write(tmp_path / "a.mp4", [clips.numbered(0)] * 2)
+    live = {"com.apple.quicktime.content.identifier": "1"}
+    result = copied(remuxed(plain, tmp_path / "a.mov", tags=tags | live, movflags="use_metadata_tags"))
+    kept = clips.play(result).tags
+    assert tags.items() <= kept.items() and not live.keys() & kept.keys()
+    if shutil.which("exiftool"):
+        (found,) = json.loads(subprocess.check_output(["exiftool", "-json", "-n", result]))
+        assert (found["GPSLatitude"], found["CreationDate"]) == (50.9375, "2024:06:14 10:30:00+02:00")
+
+
+def test_a_title_in_latin_1_and_xmp_are_kept(clips, tmp_path):
+    source = clips.write(tmp_path / "a.avi", [clips.numbered(0)] * 2, codec="mpeg4", sound=None)
+    source.write_bytes(source.read_bytes().replace(b"Wedding", b"K\xf6ln 31"))
+    (tmp_path / "a.avi.xmp").write_bytes(xmp.packet(xmp_Label="Red"))
+    (result := tmp_path / "b.mp4").write_bytes(copied(source).read_bytes())
+    assert clips.play(result).tags["title"] == "Köln 31"
+    assert b"<xmp:Label>Red<" in read_clip(result).metadata.xmp
+
+
+def test_hdr10_keeps_its_mastering_data(clips, tmp_path):
+    display = "G(13250,34500)B(7500,3000)R(34000,16000)WP(15635,16450)L(10000000,50)"
+    options = {"x265-params": f"master-display={display}:max-cll=1000,400:log-level=none:pools=none"}
+    how = {"codec": "libx265", "options": options, "pix_fmt": "yuv420p10le", "color_trc": 16}
+    source = clips.write(tmp_path / "a.mkv", [clips.numbered(0)] * 2, sound=None, **how)
+    before, after = (clips.play(path).frames[0].side_data for path in (source, copied(source)))
+    for kind in "MASTERING_DISPLAY_METADATA", "CONTENT_LIGHT_LEVEL":
+        assert bytes(after[kind]) == bytes(before[kind])
+
+
+@pytest.mark.parametrize("first", ["tff", "bff"])
+@pytest.mark.parametrize(("name", "codec"), [("a.mpg", "mpeg2video"), ("a.mts", "libx264")])
+def test_interlaced_video_shows_its_first_field_with_no_comb(clips, tmp_path, name, codec, first):
+    def bar(field):
+        return np.tile(np.uint8(60 + 120 * (np.abs(np.arange(96) - 16 - 4 * field) < 8))[:, None], (64, 1, 3))
+
+    graph = av.filter.Graph()
+    source = graph.add_buffer(width=96, height=64, format="yuv444p", time_base=Fraction(1, 25))
+    graph.link_nodes(source, graph.add("setfield", first), graph.add("buffersink")).configure()
+    with av.open(str(tmp_path / name), "w") as file:
+        film = file.add_stream(codec, 25, {"flags": "+ildct+ilme", "qmax": "2"}, width=96, height=64)
+        for number in range(8):
+            woven = bar(2 * number)
+            woven[first == "tff" :: 2] = bar(2 * number + 1)[::2]
+            frame = av.VideoFrame.from_ndarray(woven, "rgb24").reformat(format="yuv444p")
+            frame.pts, frame.time_base = number, Fraction(1, 25)
+            graph.push(frame)
+            file.mux(film.encode(graph.pull()))
+        file.mux(film.encode())
+    assert read_clip(tmp_path / name).metadata.notes == ("It is interlaced, and was deinterlaced.",)
+    after = clips.play(copied(tmp_path / name))
+    np.testing.assert_allclose(after.times, np.arange(8) / 25, atol=0.001)
+    # Woven, the two fields would differ from the first by 5 levels on average.
+    errors = [np.abs(seen - bar(2 * n).astype(float)).mean() for n, seen in enumerate(after.pixels)]
+    assert max(errors) < 2.5
+
+
+def test_dv_that_ends_within_a_frame_is_refused(clips, tmp_path):
+    source = clips.write(tmp_path / "a.dv", [clips.numbered(0, (720, 576))] * 3, codec="dvvideo", sound=None)
+    assert len(read_clip(source).timing) == 3
+    os.truncate(source, 200_000)
+    with pytest.raises(InputError, match="truncated"):
+        read_clip(source)

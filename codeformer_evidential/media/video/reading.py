@@ -1,31 +1,50 @@
 """A video file as upright pictures. It is read through once beforehand, so damage shows before the work."""
 
+import re
+import struct
 from array import array
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain, groupby
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.container import InputContainer
+from av.filter import Graph
 from av.stream import Disposition
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from ...core.errors import InputError
 from .. import Metadata, Picture
+from ..positions import Move
+from ..xmp import as_text
+from .lengths import stated_length
 
 # A playlist under a video's name would have FFmpeg open other files and addresses.
 _ONLY_FILMS = {
     "protocol_whitelist": "file",
     "format_whitelist": "asf,avi,dv,flv,matroska,mov,mpeg,mpegts,mpegvideo",
+    "export_xmp": "1",
 }
-_SHORTFALL_SHARE, _SHORTFALL_SECONDS = 0.05, 1
+# PyAV 19 dropped the argument, and always does this.
+_ANY_BYTES_IN_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
+# What describes the old container, and the parts of a phone's film that the result lacks.
+_STALE_TAGS = re.compile(
+    r"major_brand|minor_version|compatible_brands|encoder|xmp|com\.android\.video\.|com\.apple\.quicktime\."
+    r"(content\.identifier|live-photo|still-image-time|spatial|cinematic|full-frame-rate)",
+    re.IGNORECASE,
+)
+_SHORTFALL_SHARE, _SHORTFALL_SECONDS = 0.05, 0.8
 """A whole file's packets may end before its declared length by the lesser of these, and two frames."""
 
 _CLOCK_RESET_SECONDS = 1
 _USUAL_RATE = Fraction(25)
+_DVD_SECTOR = 2048
 
 # The signs of a display matrix's a, b, c and d, and the EXIF orientation that means the same.
 _ORIENTATIONS = {
@@ -54,6 +73,9 @@ class Colours:
     deep: bool = False
     """More than 8 bits."""
 
+    mastering: str = ""
+    """HDR10's mastering display and light levels, as x264's parameters."""
+
     @property
     def matrix_name(self) -> str:
         return _MATRICES[self.matrix]
@@ -74,6 +96,13 @@ class Timing:
         return float(int(self.ticks[frame]) * self.tick)
 
 
+class Sound(NamedTuple):
+    """The form of a stretch of sound. A broadcast's changes along the way."""
+
+    channels: int
+    rate: int
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Clip:
     path: Path
@@ -88,12 +117,20 @@ class Clip:
     """The time on the file's own clock at which `timing` is 0."""
 
     tags: dict[str, str]
+    metadata: Metadata
+    """Its XMP, and notes on how it was read."""
+
+    interlaced: bool
+    sound: dict[int, set[Sound]]
+    """The tracks that can be decoded, by their streams' numbers."""
 
     def pictures(self) -> Iterator[Picture]:
         """RGB, 16-bit if the clip is deep. Frames of another size than the first are scaled to it."""
         converter, count = VideoReformatter(), 0
         with opened(self.path) as container:
-            for count, frame in enumerate(container.decode(_film(container, self.path)), 1):
+            film = _film(container, self.path)
+            frames = (frame for packet in container.demux(film) for frame in _decoded(packet, count))
+            for count, frame in enumerate(_deinterlaced(frames, film) if self.interlaced else frames, 1):
                 if count > len(self.timing):
                     break
                 rgb = converter.reformat(
@@ -112,7 +149,9 @@ class Clip:
 def opened(path: Path) -> Iterator[InputContainer]:
     try:
         # An absolute path cannot be taken for a protocol, as `rtp:1.mp4` would be.
-        with av.open(str(path.absolute()), container_options=_ONLY_FILMS, metadata_errors="replace") as file:
+        with av.open(str(path.absolute()), container_options=_ONLY_FILMS, **_ANY_BYTES_IN_TAGS) as file:
+            if (size := path.stat().st_size) < (stated := stated_length(path, file.format.name)):
+                raise _refusal(path, f"it is truncated: it has {size} of {stated} bytes")
             yield file
     except OSError as error:
         raise _refusal(path, (error.strerror or str(error)).lower()) from error
@@ -120,41 +159,51 @@ def opened(path: Path) -> Iterator[InputContainer]:
         raise _refusal(path, "it is truncated, damaged or not a video") from error
 
 
-def frame_pixels(path: Path, max_megapixels: float) -> int:
-    """From the header alone."""
+def frame_size(path: Path, max_megapixels: float) -> tuple[int, int]:
+    """Width and height as stored, or the refusal that the header calls for."""
     with opened(path) as container:
-        film = _film(container, path)
-        pixels = film.width * film.height
-    if pixels > max_megapixels * 1e6:
+        coded = _film(container, path).codec_context
+        width, height = coded.width, coded.height
+    if width * height > max_megapixels * 1e6:
         limit = f"the limit of {max_megapixels:g} (--max-megapixels)"
-        raise _refusal(path, f"its frames have {pixels / 1e6:.3g} megapixels, above {limit}")
-    return pixels
+        raise _refusal(path, f"its frames have {width * height / 1e6:.3g} megapixels, above {limit}")
+    return width, height
 
 
-def read_clip(path: Path) -> Clip:
+def read_clip(path: Path, advance: Callable[[int, int], None] | None = None) -> Clip:
+    """`advance` hears how many of the file's bytes are read. It may raise, which stops the work."""
     with opened(path) as container:
-        film, frames = _film(container, path), _checked_frames(container, path)
-        if (first := next(frames, None)) is None:
+        film, survey = _film(container, path), _Survey(container, path, advance)
+        if (first := next(frames := survey.frames(), None)) is None:
             raise _refusal(path, "it has no frames")
-        tick = film.time_base or 1 / _USUAL_RATE
-        usual = max(1, round(1 / (film.guessed_rate or _USUAL_RATE) / tick))
+        tick = Fraction(film.time_base or 1 / _USUAL_RATE)
+        usual = max(1, round(1 / Fraction(film.guessed_rate or _USUAL_RATE) / tick))
         ticks, length = array("q", [first.pts or 0]), first.duration or usual
         for frame in frames:
             ticks.append(ticks[-1] + length if frame.pts is None else frame.pts)
             length = frame.duration or usual
         origin = round(Fraction(max(0, container.start_time or 0), av.time_base) / tick)
         starts = _rising(np.array(ticks) - origin, tick, path)
-        orientation, shape = _orientation(first), film.sample_aspect_ratio or Fraction(1)
+        move, shape = Move(_orientation(first), (first.width, first.height)), film.sample_aspect_ratio
+        tags = {_as_text(name): _as_text(value) for name, value in container.metadata.items()}
+        metadata = Metadata(xmp=tags.get("xmp", "").encode(), notes=tuple(survey.notes()))
         return Clip(
             path=path,
             stored_size=(first.width, first.height),
-            orientation=orientation,
-            pixel_shape=1 / shape if orientation > 4 else shape,
+            orientation=move.orientation,
+            pixel_shape=Fraction(shape or 1) ** (-1 if move.swaps else 1),
             colours=_colours(first),
             timing=Timing(np.append(starts, starts[-1] + length), tick),
             origin=origin * tick,
-            tags=dict(container.metadata),
+            tags={name: value for name, value in tags.items() if not _STALE_TAGS.match(name)},
+            metadata=metadata.with_sidecar(path).upright(move.swaps).moved(move),
+            interlaced=survey.interlaced,
+            sound=dict(survey.sound),
         )
+
+
+def _as_text(tag: str) -> str:
+    return as_text(tag.encode(errors="surrogateescape"))
 
 
 def _film(container: InputContainer, path: Path) -> av.VideoStream:
@@ -164,30 +213,96 @@ def _film(container: InputContainer, path: Path) -> av.VideoStream:
     raise _refusal(path, "it has no video that can be decoded")
 
 
-def _checked_frames(container: InputContainer, path: Path) -> Iterator[av.VideoFrame]:
-    """Refuses a file that ends early. Glitches before the end are concealed, as a player does."""
-    film, end, torn = _film(container, path), 0.0, False
-    for packet in container.demux():
-        stamp = packet.dts if packet.pts is None else packet.pts
-        if packet.size and stamp is not None:
-            end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-        if packet.size:
-            torn = packet.is_corrupt or (torn and packet.stream is not film)
-        for frame in film.decode(packet) if packet.stream is film else ():
-            torn |= frame.is_corrupt
-            yield frame
-    declared = _declared_end(container, film)
-    allowed = min(_SHORTFALL_SHARE * declared, _SHORTFALL_SECONDS) + 2 / (film.guessed_rate or _USUAL_RATE)
-    if end < declared - allowed:
-        raise _refusal(path, f"it is truncated: it ends after {end:.1f} of {declared:.1f} seconds")
-    if torn:
-        raise _refusal(path, "it is truncated: it ends in the middle of a frame")
+def _decoded(packet: av.Packet, frames_so_far: int) -> list[Any]:
+    """A broadcast, or a DVD's second file, starts with packets that rest on earlier ones."""
+    with suppress(*() if frames_so_far else (av.InvalidDataError,)):
+        return packet.decode()
+    return []
+
+
+class _Survey:
+    """One pass through all of a file's packets."""
+
+    def __init__(
+        self, container: InputContainer, path: Path, advance: Callable[[int, int], None] | None
+    ) -> None:
+        self._container, self._path, self._advance = container, path, advance
+        self._film, self._torn = _film(container, path), False
+        self.interlaced, self.sound = False, defaultdict[int, set[Sound]](set)
+
+    def frames(self) -> Iterator[av.VideoFrame]:
+        """Refuses a file that ends early. Glitches before the end are concealed, as a player does."""
+        end, count, size = 0.0, 0, self._path.stat().st_size
+        for packet in self._container.demux():
+            is_film, stamp = packet.stream is self._film, packet.dts if packet.pts is None else packet.pts
+            if packet.size and stamp is not None:
+                end = max(end, (stamp + (packet.duration or 0)) * float(packet.time_base))
+            if packet.size:
+                self._torn = packet.is_corrupt or (self._torn and not is_film)
+            if self._advance and is_film and packet.pos:
+                self._advance(packet.pos, size)
+            for frame in _decoded(packet, count) if is_film else ():
+                self._torn |= frame.is_corrupt
+                self.interlaced |= frame.interlaced_frame
+                count += 1
+                yield frame
+            if packet.stream.type == "audio" and packet.stream.codec_context:
+                for heard in decoded_sound(packet):
+                    self.sound[packet.stream.index].add(Sound(heard.layout.nb_channels, heard.sample_rate))
+        declared, rate = (
+            _declared_end(self._container, self._film),
+            float(self._film.guessed_rate or _USUAL_RATE),
+        )
+        if end < declared - min(_SHORTFALL_SHARE * declared, _SHORTFALL_SECONDS) - 2 / rate:
+            raise _refusal(self._path, f"it is truncated: it ends after {end:.1f} of {declared:.1f} seconds")
+        # A DVD goes on in the next file after any sector.
+        if self._torn and (self._path.suffix.lower() != ".vob" or size % _DVD_SECTOR):
+            raise _refusal(self._path, "it is truncated: it ends in the middle of a frame")
+
+    def notes(self) -> Iterator[str]:
+        if self.interlaced:
+            yield "It is interlaced, and was deinterlaced."
+        if self._torn:
+            yield "It ends in the middle of a frame: it is cut short, unless the DVD's next file goes on."
+        for number, track in enumerate(self._container.streams.audio, 1):
+            if track.index not in self.sound:
+                yield f"Sound track {number} is empty or of a kind that cannot be decoded, and was left out."
+        if self._container.streams.subtitles:
+            yield "Its subtitles were left out."
+
+
+def decoded_sound(packet: av.Packet) -> list[Any]:
+    """A damaged packet leaves a gap, as in a player."""
+    with suppress(av.FFmpegError):
+        return packet.decode()
+    return []
+
+
+def _deinterlaced(frames: Iterator[av.VideoFrame], film: av.VideoStream) -> Iterator[av.VideoFrame]:
+    """A frame for each frame. Those that are marked progressive pass unchanged."""
+    for (width, height, format), alike in groupby(
+        frames, lambda one: (one.width, one.height, one.format.name)
+    ):
+        graph = Graph()
+        source = graph.add_buffer(width=width, height=height, format=format, time_base=film.time_base)
+        fields = graph.add("bwdif", "mode=send_frame:deint=interlaced")
+        graph.link_nodes(source, fields, graph.add("buffersink")).configure()
+        for frame in chain(alike, [None]):
+            yield from filtered(graph, frame)
+
+
+def filtered(graph: Graph, frame: av.VideoFrame | av.AudioFrame | None) -> Iterator[Any]:
+    """What comes out once `frame` is put in. None ends the stream."""
+    graph.push(frame)
+    with suppress(av.BlockingIOError, av.EOFError):
+        while True:
+            yield graph.pull()
 
 
 def _declared_end(container: InputContainer, film: av.VideoStream) -> float:
     # FFmpeg fits an AVI's duration to what is left of the file, but keeps the header's frame count.
     if container.format.name == "avi":
-        return float(film.frames * (film.time_base or 0))
+        return film.frames * float(film.time_base or 0)
     return ((container.duration or 0) + min(0, container.start_time or 0)) / av.time_base
 
 
@@ -211,7 +326,20 @@ def _colours(frame: av.VideoFrame) -> Colours:
     # Players guess an untagged matrix from the size, which upscaling changes. So the result gets a tag.
     guess = _BT709 if frame.width >= 1280 or frame.height > 576 else _BT601
     matrix = frame.colorspace if frame.colorspace in _MATRICES else guess
-    return Colours(matrix, frame.color_primaries, frame.color_trc, frame.format.components[0].bits > 8)
+    deep = frame.format.components[0].bits > 8
+    return Colours(matrix, frame.color_primaries, frame.color_trc, deep, ":".join(_mastering(frame)))
+
+
+def _mastering(frame: av.VideoFrame) -> Iterator[str]:
+    """FFmpeg's structures hold fractions, red first. x264 counts in 0.00002 and in 0.0001 cd/m²."""
+    if display := frame.side_data.get("MASTERING_DISPLAY_METADATA"):
+        *parts, has_primaries, has_luminance = struct.unpack_from("22i", display)
+        if has_primaries and has_luminance and all(parts[1::2]):
+            scales = [50_000] * 8 + [10_000] * 2
+            at = [round(Fraction(*parts[2 * n : 2 * n + 2]) * scale) for n, scale in enumerate(scales)]
+            yield "mastering-display=G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({9},{8})".format(*at)
+    if light := frame.side_data.get("CONTENT_LIGHT_LEVEL"):
+        yield "cll={},{}".format(*struct.unpack_from("2I", light))
 
 
 def _refusal(path: Path, cause: str) -> InputError:

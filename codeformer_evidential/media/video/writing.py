@@ -11,13 +11,26 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from ...core.errors import RestorationError
+from ...core.errors import InputError, RestorationError
 from ...core.files import atomic_path
 from .reading import CONVERSION, Clip, Colours
 from .sound import sound_packets
 
 # Without B-frames, frames are stored in the order shown, and uneven durations survive exactly.
 _X264 = {"preset": "faster", "bf": "0", "rc-lookahead": "8"}
+_LONGEST_SIDE = 16_384
+_XMP_BOX = b"uuid" + bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
+# MP4 has a box for each of these. Any other, such as a phone's place and date, needs QuickTime's keys.
+_MP4_TAGS = {"title", "artist", "album", "date", "comment", "description", "copyright", "genre", "composer"}
+_MP4_TAGS |= {"creation_time", "location", "location-eng", "keywords"}
+
+
+def check_fits(size: tuple[int, int]) -> None:
+    if max(size) > _LONGEST_SIDE:
+        raise InputError(
+            f"The result has a side of {max(size)}, and H.264 holds at most {_LONGEST_SIDE} pixels a side. "
+            "Lower the scale (-s)."
+        )
 
 
 @contextmanager
@@ -27,7 +40,8 @@ def writing_video(
     """The block must add one picture for each frame of `clip`."""
     with atomic_path(path) as partial, ExitStack() as stack:
         try:
-            output = av.open(str(partial.absolute()), "w", "mp4", container_options={"movflags": "faststart"})
+            flags = "faststart" if set(map(str.lower, tags)) <= _MP4_TAGS else "faststart+use_metadata_tags"
+            output = av.open(str(partial.absolute()), "w", "mp4", container_options={"movflags": flags})
             stack.callback(_abandon, output)
             output.metadata.update(tags)
             writer = stack.enter_context(closing(VideoWriter(output, clip, colours, crf, fps)))
@@ -38,6 +52,10 @@ def writing_video(
             if isinstance(error, OSError):
                 raise
             raise RestorationError(f"It cannot be encoded as MP4: {error.strerror}.") from error
+        # FFmpeg writes no XMP. Its box may stand last (XMP specification 3, 1.2.7.1).
+        if writer.xmp:
+            with partial.open("ab") as file:
+                file.write((4 + len(_XMP_BOX) + len(writer.xmp)).to_bytes(4) + _XMP_BOX + writer.xmp)
 
 
 def _abandon(output: OutputContainer) -> None:
@@ -47,6 +65,9 @@ def _abandon(output: OutputContainer) -> None:
 
 
 class VideoWriter:
+    xmp = b""
+    """May be set until the block ends: what was done to the film is known only then."""
+
     def __init__(
         self, output: OutputContainer, clip: Clip, colours: Colours, crf: int, fps: float | None
     ) -> None:
@@ -54,13 +75,16 @@ class VideoWriter:
         self._rate = fps and _exact_rate(fps)
         self._tick = 1 / self._rate if self._rate else clip.timing.tick
         mean_rate = len(clip.timing) / (int(np.ptp(clip.timing.ticks)) * clip.timing.tick)
-        options = _X264 | {"crf": str(crf)}
+        options = (
+            _X264 | {"crf": str(crf)} | ({"x264-params": colours.mastering} if colours.mastering else {})
+        )
         rate = self._rate or mean_rate.limit_denominator(1001)
-        self._film = film = output.add_stream("libx264", rate, options, time_base=self._tick)
+        self._film = output.add_stream("libx264", rate, options, time_base=self._tick)
+        self._coder = film = self._film.codec_context
         film.pix_fmt = "yuv420p10le" if colours.deep else "yuv420p"
         film.colorspace, film.color_range = colours.matrix, ColorRange.MPEG
         film.color_primaries, film.color_trc = colours.primaries, colours.transfer
-        film.codec_context.sample_aspect_ratio = clip.pixel_shape
+        film.sample_aspect_ratio = clip.pixel_shape
         self._converter, self._added, self._lengths = VideoReformatter(), 0, dict[int, int]()
         self._sound = sound_packets(clip, output)
         self._waiting = next(self._sound, None)
@@ -69,10 +93,10 @@ class VideoWriter:
         """An odd side gets its last row or column twice, because players need even sides."""
         even = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)), "edge")
         if not self._added:
-            self._film.height, self._film.width = even.shape[:2]
+            self._coder.height, self._coder.width = even.shape[:2]
         frame = self._converter.reformat(
             av.VideoFrame.from_ndarray(even, "rgb24" if even.dtype == np.uint8 else "rgb48le"),
-            format=self._film.pix_fmt,
+            format=self._coder.pix_fmt,
             dst_colorspace=self._colours.matrix_name,  # type: ignore[arg-type]
             dst_color_range=ColorRange.MPEG,
             interpolation=CONVERSION,
@@ -111,7 +135,7 @@ class VideoWriter:
 
 
 def _seconds(packet: av.Packet) -> float:
-    return float((packet.dts or 0) * packet.time_base)
+    return (packet.dts or 0) * float(packet.time_base)
 
 
 def _exact_rate(fps: float) -> Fraction:
