@@ -1,6 +1,9 @@
 """Choosing the device and the precision."""
 
+import os
 import re
+from importlib import import_module
+from typing import Any
 
 import torch
 
@@ -48,3 +51,14 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
 def default_batch_size(device: torch.device) -> int:
     """One face fills a CPU, and its maps then fit the cache best."""
     return 1 if device.type == "cpu" else 16
+
+
+def has_fast_int8() -> bool:
+    """VNNI without AMX, whose bfloat16 is quicker still."""
+    return torch.cpu._is_vnni_supported() and not torch.cpu._is_amx_tile_supported()
+
+
+def import_onnxruntime() -> Any:
+    # It reports to Microsoft unless this is set before it loads; no call can prevent that.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return import_module("onnxruntime")

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +13,7 @@ import safetensors
 import safetensors.torch
 import torch
 
-from ..core.devices import default_batch_size, parse_device
+from ..core.devices import default_batch_size, import_onnxruntime, parse_device
 from ..core.errors import (
     CheckpointError,
     RestorationError,
@@ -102,9 +101,7 @@ class OnnxRuntime(Runtime):
 
 def _open_session(path: Path, name: str) -> tuple[Any, torch.device]:
     require_extra(f"Running {path}", "onnx", "onnxruntime")
-    # It reports to Microsoft unless this is set before it loads; no call can prevent that.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+    onnxruntime = import_onnxruntime()
 
     has_cuda = _CUDA in onnxruntime.get_available_providers()
     device = parse_device(name, has_cuda)
