@@ -23,6 +23,7 @@ from ..risk.features import Draft
 from ..runtime import Decoded, Decoding, ModelInfo, Runtime
 from .assessment import assess
 from .plan import AlignedFace, FaceSearch, Plan, aligned, check_result_size, read_mask
+from .provenance import marked
 from .results import Patch, Result
 from .settings import Settings
 
@@ -148,9 +149,10 @@ class Pipeline:
             picture, faces = self.task.paste(plan, patches), tuple(patch.face for patch in patches)
         if plan.settings.has_aligned:
             faces = (replace(faces[0], restored=aligned_crop(picture)),)
-        return Result(
+        result = Result(
             picture=picture, source=plan.source, faces=faces, settings=plan.settings, invented=plan.invented
         )
+        return marked(self, plan, result)
 
     def resolve(self, settings: Settings) -> Settings:
         """`settings` with the checkpoint's defaults wherever it has None."""

@@ -43,6 +43,9 @@ class Plan:
     protected: np.ndarray | None = None
     invented: np.ndarray | None = None
 
+    frame: bool = False
+    """The picture is one of a film's."""
+
     found: Mapping[int, Detection] = field(default_factory=dict)
     """Every face in the photo by number, chosen or not."""
 

@@ -62,7 +62,7 @@ class Film(Timeline):
                 yield plan.picture
 
         for _, faces in track_faces(pictures(), lambda _: detect(held[-1])):
-            yield replace(held.popleft(), found=faces)
+            yield replace(held.popleft(), found=faces, frame=True)
 
     def run(
         self, plans: Iterable[Plan], runtime: Runtime, task: Task
