@@ -1,20 +1,21 @@
 """The detectors that `detection_model` may name: YuNet, and RetinaFace through facexlib."""
 
-import os
 import threading
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 
-from ..core.devices import choose_device
+from ..core.devices import choose_device, import_onnxruntime
 from ..core.errors import CheckpointError, SettingsError
 from ..core.files import shipped
 from ..core.weights import file_of, require_facexlib, tensors_in
 from .detection import Detection, Detector
 
+_YUNET = shipped("weights") / "faces" / "yunet.onnx"
 _STRIDES = 8, 16, 32
 _OUTPUTS = [f"{kind}_{stride}" for stride in _STRIDES for kind in ("cls", "obj", "bbox", "kps")]
 _SAME_BOX = 0.3
@@ -39,18 +40,14 @@ def _detection(row: np.ndarray) -> Detection:
 class YuNet:
     """The bundled file, in ONNX Runtime. Each call takes one core, so threads search side by side."""
 
-    name = "yunet"
+    name = _YUNET.name
 
     def __init__(self) -> None:
-        # It reports to Microsoft unless this is set before it loads.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
-
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         # An arena would hold on to the maps of as many tiles as were ever searched at once.
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
-        model = (shipped("weights") / "faces" / "yunet.onnx").read_bytes()
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(_YUNET.read_bytes(), options, ["CPUExecutionProvider"])
 
     def __call__(self, rgb: np.ndarray, min_score: float) -> list[Detection]:
         planes = np.array(cv2.split(_padded_bgr(rgb)), np.float32)
@@ -70,7 +67,7 @@ class YuNet:
 
 
 class YuNetFile:
-    """A user's file, in OpenCV: the published ones fix a size, which ONNX Runtime would insist on."""
+    """Any YuNet file, in OpenCV: the published ones fix a size, which ONNX Runtime would insist on."""
 
     def __init__(self, path: Path) -> None:
         self.name = path.name
@@ -102,7 +99,8 @@ def load_detector(name: str = "auto", device: str = "auto") -> Detector:
     if name in _RETINAFACE or (name.lower().endswith(".pth") and Path(name).expanduser().is_file()):
         return RetinaFace(name, device)
     if name in ("auto", "yunet", "yuface"):
-        return YuNet()
+        # ONNX Runtime is twice as quick, but reaches a new Python late.
+        return YuNet() if find_spec("onnxruntime") else YuNetFile(_YUNET)
     if Path(name).expanduser().is_file():
         return YuNetFile(Path(name).expanduser())
     raise SettingsError(

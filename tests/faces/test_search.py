@@ -1,3 +1,5 @@
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -42,6 +44,12 @@ def test_the_bundled_detector_equals_opencv_on_the_published_file(data, detector
         )
         assert len(ours) > 1
         np.testing.assert_allclose(ours, theirs, atol=0.05)
+
+
+def test_without_onnx_runtime_opencv_finds_the_same_face(detector, photo, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    (one,), (two,) = find_faces(photo, detector), find_faces(photo, load_detector())
+    np.testing.assert_allclose(one.landmarks, two.landmarks, atol=0.05)
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])
