@@ -1,23 +1,26 @@
 """Time and memory of folder jobs: `python benchmarks/archive.py [--only CASE...]`.
 
-Each job runs in a process of its own, on photos made from `examples/`. The exit status is 1 if a target is
-missed.
+The photos are made from `examples/`. The exit status is 1 if a target is missed.
 """
 
 import argparse
 import json
+import os
 import resource
+import shutil
 import struct
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import tifffile
@@ -132,7 +135,60 @@ def refusal(folder: Path) -> Iterator[Row]:
     yield f"{line} ({done.seconds:.1f} s with start-up); under 1 s", done.job_seconds < 1
 
 
-CASES = {case.__name__: case for case in (portraits, thumbnails, scan, crowd, refusal)}
+def repeat(folder: Path) -> Iterator[Row]:
+    """One finished portrait is copied a thousand times. The baseline only asks whether each file exists."""
+    from codeformer_evidential import Restorer
+    from codeformer_evidential.batch import entry, read_manifest, restore_folder
+
+    restorer, photos, out = Restorer(device="cpu"), folder / "photos", folder / "out"
+    photos.mkdir()
+    restore_folder(restorer, shutil.copy(PORTRAIT, photos / "first.jpg"), out)
+    (line,) = read_manifest(out)
+    with (out / "manifest.jsonl").open("a") as manifest:
+        for number in range(999):
+            os.link(photos / "first.jpg", photos / f"{number}.jpg")
+            copy = json.loads(json.dumps(line).replace("first", str(number)))
+            for file, twin in zip(line["files"], copy["files"], strict=True):
+                if twin != file:
+                    os.link(out / file, out / twin)
+            print(json.dumps(copy), file=manifest)
+
+    def seconds(check: Callable[..., bool]) -> float:
+        with mock.patch.object(entry, "intact", check):
+            start = time.process_time()
+            assert len(restore_folder(restorer, photos, out).having("skipped")) == 1000
+            return time.process_time() - start
+
+    checks = entry.intact, lambda path, *_: os.path.isfile(path)  # noqa: PTH113
+    ours, plain = np.min([list(map(seconds, checks)) for _ in range(9)], axis=0)
+    said = f"A repeated run on 1,000 photos: {ours:.2f} s, {ours / plain:.2f}× that with no ownership check"
+    yield f"{said}; at most 1.1×", ours / plain <= 1.1
+
+
+def png(folder: Path) -> Iterator[Row]:
+    """Against libpng's quickest settings that pack as well."""
+    import imagecodecs
+
+    from codeformer_evidential.media import Picture, encode_picture
+
+    portrait = Image.open(PORTRAIT).convert("RGB")
+    doubled, codes = np.array(portrait.resize((2 * portrait.width, 2 * portrait.height))), imagecodecs.PNG
+    # Repeated downwards only, which is too far for deflate to notice.
+    pixels = np.tile(doubled, (round(36e6 / doubled.size), 1, 1))
+
+    def timed(encode: Callable[[], bytes | bytearray]) -> tuple[float, int]:
+        return min(timeit.repeat(encode, timer=time.process_time, number=1)), len(encode())
+
+    ours = timed(lambda: encode_picture(Picture(pixels)))
+    theirs = timed(
+        lambda: imagecodecs.png_encode(pixels, 1, strategy=codes.STRATEGY.RLE, filter=codes.FILTER.PAETH)
+    )
+    longer, larger = np.divide(ours, theirs)
+    line = f"A 12-megapixel PNG: {ours[0]:.2f} s, {longer:.2f}× libpng's time and {larger:.2f}× its size"
+    yield f"{line}; at most 0.5× and 1.15×", longer <= 0.5 and larger <= 1.15
+
+
+CASES = {case.__name__: case for case in (portraits, thumbnails, scan, crowd, refusal, repeat, png)}
 
 
 def main() -> int:

@@ -23,7 +23,8 @@ def refuse_network(event, _):
 def bounded():
     """Each plain, HEIC or video dependency, with its lower bound."""
     for line in requires("codeformer-evidential"):
-        if "extra ==" not in line or re.search("'(heic|video)'", line):
+        optional = "extra ==" in line and not re.search("'(heic|video)'", line)
+        if not optional and not ("python_version < '3.15'" in line and sys.version_info >= (3, 15)):
             yield re.match(r"[\w-]+", line)[0], re.search(r">=([\d.]+)", line)[1]
 
 

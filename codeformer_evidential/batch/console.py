@@ -1,53 +1,79 @@
 """A folder job in the terminal: a line an input under a progress bar, then a summary."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from ..core.console import rich_console, say
-from .layout import MANIFEST, REPORT
+from ..core.console import rich_console, say, visible
+from .layout import MANIFEST, REPORT, SET_ASIDE
 from .summary import Outcome, Summary
 
-_MOST_LISTED = 20
+if TYPE_CHECKING:
+    from .context import OnProgress
+
+_MOST_LISTED, _LONGEST_SILENCE = 20, 5
 
 
 @contextmanager
-def showing_progress(
-    with_bar: bool,
-) -> Iterator[tuple[Callable[[Outcome, int, int], None], Callable[[str, int, int], None]]]:
-    """Yields what to call after each input, and after each frame of a video."""
+def showing_progress(with_bar: bool) -> Iterator[tuple[Callable[[Outcome, int, int], None], "OnProgress"]]:
+    """Yields what to call after each input, and within one. A log gets a line for that now and then."""
     console = rich_console()
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = (
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
     shown = with_bar and console.is_terminal
     with Progress(
         *columns, console=console, transient=True, disable=not shown, speed_estimate_period=600
     ) as bar:
-        task = bar.add_task("", total=None)
-        videos: dict[str, TaskID] = {}
+        job, rows, said_at = bar.add_task("", total=None), dict[str, tuple[str, TaskID]](), dict[str, float]()
 
-        def advance(outcome: Outcome, done: int, total: int) -> None:
+        def finished(outcome: Outcome, done: int, total: int) -> None:
             if outcome.status != "skipped":
                 say(f"[{done}/{total}] {outcome.input}: {_in_words(outcome)}")
-            bar.update(task, completed=done, total=total)
-            if outcome.input in videos:
-                bar.remove_task(videos.pop(outcome.input))
+                for note in (
+                    *outcome.notes,
+                    *(f"Kept {file}, which is not as we wrote it." for file in outcome.kept),
+                ):
+                    say(f"  {note}")
+            bar.update(job, completed=done, total=total, description=f"{done}/{total}")
+            said_at.pop(outcome.input, None)
+            if outcome.input in rows:
+                bar.remove_task(rows.pop(outcome.input)[1])
 
-        def advance_frame(name: str, done: int, total: int) -> None:
-            if name not in videos:
-                say(f"{name}: {_counted(total, 'frame')}")
-                videos[name] = bar.add_task("", total=total)
-            bar.update(videos[name], completed=done)
+        def within(name: str, stage: str, done: int, total: int | None) -> None:
+            if not shown:
+                if (now := time.monotonic()) - said_at.setdefault(name, now) > _LONGEST_SILENCE:
+                    said_at[name] = now
+                    say(
+                        f"{name}: {stage}"
+                        + (f", {done / total:.0%}" if total else f", {done} parts done" * bool(done))
+                    )
+                return
+            if name in rows and rows[name][0] != stage:
+                bar.remove_task(rows.pop(name)[1])
+            if name not in rows:
+                rows[name] = stage, bar.add_task(visible(f"{name}: {stage}", console.encoding), total=None)
+            bar.update(rows[name][1], completed=done, total=total)
 
-        yield advance, advance_frame
+        yield finished, within
 
 
 def _in_words(outcome: Outcome) -> str:
     if outcome.status == "planned":
         return f"would write {outcome.result}"
-    return "failed" if outcome.status == "failed" else _counted(outcome.faces, "face")
+    faces = _counted(outcome.faces, "face") + (
+        f", {outcome.untouched} left untouched" if outcome.untouched else ""
+    )
+    written = f", written as {outcome.result}" if outcome.kept and outcome.result else ""
+    return "failed" if outcome.status == "failed" else faces + written
 
 
 def summary_lines(summary: Summary, output: Path, dry_run: bool) -> Iterator[str]:
@@ -56,14 +82,32 @@ def summary_lines(summary: Summary, output: Path, dry_run: bool) -> Iterator[str
     if dry_run:
         yield f"Dry run, nothing written to {output}: {counts['planned']} to restore, {rest}"
     else:
-        yield f"{counts['restored']} restored, {counts['no_faces']} with no faces, {rest}"
+        untouched = sum(one.untouched == one.faces for one in summary.having("restored"))
+        restored = f"{counts['restored'] - untouched} restored, " + f"{untouched} left untouched, " * bool(
+            untouched
+        )
+        yield f"{restored}{counts['no_faces']} with no faces, {rest}"
     yield from _listed([f"failed: {one.input}: {one.error}" for one in summary.having("failed")])
     if summary.passed_over:
         kinds = Counter(summary.passed_over).most_common(_MOST_LISTED)
         others = ", ".join(f"{n} {kind or 'with no extension'}" for kind, n in kinds)
         yield f"Other files, not read: {others}."
+    for folder, count in summary.left_out.items():
+        yield f"Left out: {_counted(count, 'file')} among the results in {folder}."
     if dry_run:
         return
+    if kept := [file for one in summary.outcomes for file in one.kept]:
+        yield f"Kept {_counted(len(kept), 'file')} that you added or changed, with any new result beside it:"
+        yield from _listed(kept)
+    if count := sum(one.set_aside for one in summary.outcomes):
+        yield (
+            f"Moved {_counted(count, 'file')} of an earlier release to {output / SET_ASIDE}. It kept no "
+            "hashes, so we cannot tell whether you changed them. Delete them if you did not."
+        )
+    if notes := [f"{one.input}: {note}" for one in summary.outcomes for note in one.notes]:
+        yield "Notes:"
+        yield from _listed(notes)
+    yield from summary.notes
     faces = _counted(sum(one.faces for one in summary.outcomes), "face")
     doubtful = [f"{one.input}, face {number}" for one in summary.outcomes for number in one.doubtful]
     yield f"{faces}, {len(doubtful)} of them largely a guess:" if doubtful else f"{faces} in all."

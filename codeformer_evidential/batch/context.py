@@ -10,6 +10,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from ..core.console import Monitor
+from ..faces.alignment import CROP_SIZE
+from ..restore.plan import check_result_size, result_size
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
 from ..runtime.wrappers import SharedBatches
@@ -21,8 +23,10 @@ from .workers import Budget, StageClock
 _PIXELS_UNDER_WAY = 150_000_000
 """Of inputs and results together: about 1 GB at 16 bits."""
 
-
 _CPU_THREADS, _MOST_GPU_THREADS = 3, 16
+
+OnProgress = Callable[[str, str, int, int | None], None]
+"""Called in the worker's thread with an input's name, its stage, how much of that is done, and the total."""
 
 
 class Context(Monitor):
@@ -42,22 +46,26 @@ class Context(Monitor):
         if restorer.runtime.shares_batches:
             self.pipeline = replace(self.pipeline, runtime=SharedBatches(restorer.runtime))
             self.threads = min(max(os.cpu_count() or 0, _CPU_THREADS), _MOST_GPU_THREADS)
-        self.on_frame: Callable[[str, int, int], None] = lambda name, done, total: None
+        self.on_progress: OnProgress = lambda name, stage, done, total: None
         self._pixels, self.clock, self.stop = Budget(_PIXELS_UNDER_WAY), StageClock(), threading.Event()
 
     def recipe(self, name: str) -> Record:
         """Changing a setting of video leaves the photos done."""
         return self._recipes[is_video(name)]
 
-    def frame_done(self, name: str, done: int, total: int) -> None:
-        self._carry_on()
-        self.on_frame(name, done, total)
+    def monitor(self, name: str) -> Monitor:
+        """Like the context itself, but it also tells `on_progress` how that input goes."""
+        return _Watch(self, name)
+
+    def result_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Refuses one that is past the limit."""
+        check_result_size(size, self.settings)
+        return (CROP_SIZE, CROP_SIZE) if self.settings.has_aligned else result_size(size, self.settings)
 
     @contextmanager
     def room_for(self, pixels: int) -> Iterator[None]:
-        """Wait until an input of this size and its result fit beside those under way."""
-        scale = 1 if self.settings.has_aligned else self.settings.upscale
-        with self._pixels.reserve(round(pixels * (1 + scale**2))):
+        """Wait until so many fit beside those under way."""
+        with self._pixels.reserve(pixels):
             self._carry_on()
             yield
 
@@ -72,6 +80,19 @@ class Context(Monitor):
     def _carry_on(self) -> None:
         if self.stop.is_set():
             raise CancelledError
+
+
+class _Watch(Monitor):
+    def __init__(self, context: Context, name: str) -> None:
+        self._context, self._name = context, name
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        self.advance(name, 0, None)
+        return self._context.stage(name)
+
+    def advance(self, stage: str, done: int, total: int | None) -> None:
+        self._context.advance(stage, done, total)
+        self._context.on_progress(self._name, stage, done, total)
 
 
 def _recipe(restorer: Restorer, settings: Settings, *others: OutputSettings | VideoSettings) -> Record:

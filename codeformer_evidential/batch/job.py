@@ -1,31 +1,37 @@
 """A folder job from start to end."""
 
+import hashlib
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from ..core.distributed import Processes
 from ..core.errors import CodeFormerError, OutputError
-from ..core.files import PARTIAL_SUFFIX
+from ..core.files import PARTIAL_SUFFIX, sha256_of, writing
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
+from .clip import VideoWork
 from .context import Context
 from .discovery import find_inputs
-from .entry import foresee, handle
-from .layout import FOLDERS, LOCK, REPORT, holds_results
-from .manifest import Journal, consolidate, records, videos_in, writing
+from .entry import Work, failed, foresee, handle
+from .layout import FOLDERS, LOCK, MANIFEST, REPORT, holds_results
+from .manifest import Journal, consolidate, has_journals, records
+from .ownership import check_still_there, set_aside, staging
+from .photo import PhotoWork
 from .report import write_report
 from .schedule import Schedule, Task, schedule
-from .settings import OutputSettings, VideoSettings
+from .settings import OutputSettings, VideoSettings, is_video
 from .summary import Outcome, Summary
 from .workers import as_finished
 
 Progress = Callable[[Outcome, int, int], None]
 """Called in the caller's thread after each input, with the number finished and the total."""
+
+_DELETED = "Some of its files were deleted during the run. Run the command again."
 
 
 def restore_folder(
@@ -49,42 +55,51 @@ def restore_folder(
     return run_job(context, Path(source), Processes(), progress, dry_run)
 
 
+def restoring(context: Context, name: str) -> Work:
+    return (VideoWork if is_video(name) else PhotoWork)(context)
+
+
 def run_job(
-    context: Context, source: Path, processes: Processes, progress: Progress | None, dry_run: bool
+    context: Context,
+    source: Path,
+    processes: Processes,
+    progress: Progress | None,
+    dry_run: bool,
+    work_for: Callable[[Context, str], Work] = restoring,
 ) -> Summary:
     """The first process plans and keeps the manifest; every process does its share of the inputs."""
-    output = context.output
+    output, notes = context.output, list[str]()
     with ExitStack() as ownership:
 
         def prepare() -> Schedule:
             found = find_inputs(source, output, context.pipeline.task.mask_path(context.settings)[1])
-            if dry_run:
-                return schedule(found, output, context.layout, context.recipe)
-            ownership.enter_context(_owning(output))
+            if not dry_run:
+                ownership.enter_context(_owning(output, notes))
             planned = schedule(found, output, context.layout, context.recipe)
-            consolidate(output, planned.updated)
+            if planned.roots and not dry_run:
+                consolidate(output, planned.updated)
             return planned
 
-        def work() -> tuple[list[Outcome], dict[str, float]]:
+        def step(task: Task) -> Outcome:
+            work = work_for(context, task.name)
+            return foresee(work, task) if dry_run else handle(work, journal, task)
+
+        def share() -> tuple[list[Outcome], dict[str, float]]:
             if not (dry_run or (output / LOCK).exists()):
                 raise OutputError(f"{output} must be one folder that all the machines share.")
-            step = (
-                partial(foresee, context)
-                if dry_run
-                else partial(handle, context, Journal(output, processes.rank))
-            )
-            outcomes = _work_through(
-                step, planned.tasks[processes.rank :: processes.count], context, progress
-            )
-            return outcomes, dict(context.clock.seconds)
+            tasks = planned.tasks[processes.rank :: processes.count]
+            return _work_through(step, tasks, context, progress), dict(context.clock.seconds)
 
-        planned = processes.leader(prepare)
-        shares = processes.each(work)
+        planned, journal = processes.leader(prepare), Journal(output, processes.rank)
+        shares = processes.each(share)
+        outcomes = [one for outcomes, _ in shares for one in outcomes]
+        if processes.leads and not dry_run:
+            outcomes = _confirmed(outcomes, str(planned.tasks[0].root), output, journal)
     return Summary(
-        outcomes=tuple(
-            sorted((one for outcomes, _ in shares for one in outcomes), key=lambda one: one.input)
-        ),
+        outcomes=tuple(sorted(outcomes, key=lambda one: one.input)),
         passed_over=planned.passed_over,
+        left_out=planned.left_out,
+        notes=tuple(notes),
         seconds={
             stage: max(s.get(stage, 0) for _, s in shares) for _, seconds in shares for stage in seconds
         },
@@ -103,12 +118,37 @@ def _work_through(
     return outcomes
 
 
+def _confirmed(outcomes: list[Outcome], root: str, output: Path, journal: Journal) -> list[Outcome]:
+    """What was deleted while the run went on does not count as done."""
+    check_still_there(output)
+    lost = {one.input for one in outcomes if one.status != "failed"}
+    if has_journals(output):
+        for line in records(output):
+            if line["root"] != root or line["input"] not in lost:
+                continue
+            if all(os.path.lexists(f"{output}{os.sep}{file}") for file in line["files"]):
+                lost.remove(line["input"])
+            else:
+                journal.add(failed(line, _DELETED))
+    # A run that has written nothing is short, and has just seen every file.
+    elif (output / MANIFEST).exists():
+        lost = {
+            one.input
+            for one in outcomes
+            if one.result and not os.path.lexists(f"{output}{os.sep}{one.result}")
+        }
+    return [
+        Outcome(input=one.input, status="failed", error=_DELETED) if one.input in lost else one
+        for one in outcomes
+    ]
+
+
 @contextmanager
-def _owning(output: Path) -> Iterator[None]:
+def _owning(output: Path, notes: list[str]) -> Iterator[None]:
     """Keep other runs out of the folder, and leave its manifest and report up to date."""
     with ExitStack() as lock:
         with writing(output):
-            if (output / REPORT).exists() and not holds_results(output):
+            if (output / REPORT).exists() and not (holds_results(output) or _is_our_report(output / REPORT)):
                 raise OutputError(
                     f"{output / REPORT} is not ours, and would be overwritten. Choose another -o."
                 )
@@ -119,31 +159,53 @@ def _owning(output: Path) -> Iterator[None]:
                 raise OutputError(
                     f"Another run is writing to {output}. Wait, or choose another -o."
                 ) from error
+        killed = has_journals(output)
         consolidate(output)
         try:
             yield
         except BaseException:
             # On a full disk this fails too, and the journals keep what was done.
             with suppress(CodeFormerError):
-                _close(output)
+                check_still_there(output)
+                _close(output, notes, killed)
             raise
-        _close(output)
-        _sweep(output)
+        _close(output, notes, killed)
 
 
-def _close(output: Path) -> None:
+def _close(output: Path, notes: list[str], killed: bool) -> None:
+    changed = killed or has_journals(output)
     consolidate(output)
-    write_report(output, records(output))
+    with staging(output) as staged, writing(output / REPORT):
+        write_report(staged.folder, records(output))
+        with (page := staged.folder / REPORT).open("ab") as file:
+            file.write(_seal(sha256_of(page)))
+        if os.path.lexists(output / REPORT) and not _is_our_report(output / REPORT):
+            notes.append(
+                f"The earlier {REPORT} may hold changes of yours, and is now {set_aside(output, REPORT)}."
+            )
+        page.replace(output / REPORT)
+    _sweep(output, below=changed)
 
 
-def _sweep(output: Path) -> None:
+def _seal(sha256: str) -> bytes:
+    """The report has no line in the manifest, so it ends with its own hash."""
+    return f"<!-- sha256 of the above: {sha256} -->\n".encode()
+
+
+def _is_our_report(path: Path) -> bool:
+    page = memoryview(path.read_bytes() if path.is_file() else b"")
+    size = len(_seal("0" * 64))
+    return page[-size:] == _seal(hashlib.sha256(page[:-size]).hexdigest())
+
+
+def _sweep(output: Path, below: bool) -> None:
     """Remove what a killed run half wrote, and folders that stale results have left empty."""
-    partial_files = f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"
-    folders = [Path(below) for name in FOLDERS for below, _, _ in os.walk(output / name, topdown=False)]
-    for folder in {*folders, output, *(video.parent for video in videos_in(output))}:
+    walks = (os.walk(output / name, topdown=False) for name in FOLDERS if below)
+    folders = [Path(folder) for each in walks for folder, _, _ in each]
+    for folder in output, *folders:
         with suppress(OSError):
-            for file in folder.glob(partial_files):
-                file.unlink()
-    for folder in [*folders, output]:
+            for path in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for folder in folders:
         with suppress(OSError):
             folder.rmdir()

@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 FINAL, CROPPED, RESTORED, UNCERTAINTY = "final_results", "cropped_faces", "restored_faces", "uncertainty"
-PHOTO_HEATMAPS, ALTERNATIVES, PREVIEWS = "photo_heatmaps", "alternatives", "previews"
-FOLDERS = (FINAL, CROPPED, RESTORED, UNCERTAINTY, PHOTO_HEATMAPS, ALTERNATIVES, PREVIEWS)
+PHOTO_HEATMAPS, ALTERNATIVES, REPAIRS, PREVIEWS = "photo_heatmaps", "alternatives", "repairs", "previews"
+FOLDERS = (FINAL, CROPPED, RESTORED, UNCERTAINTY, PHOTO_HEATMAPS, ALTERNATIVES, REPAIRS, PREVIEWS)
+SET_ASIDE = "earlier_results"
 MANIFEST, REPORT, LOCK = "manifest.jsonl", "report.html", ".codeformer-evidential.lock"
+RESERVED = (*FOLDERS, SET_ASIDE, MANIFEST, REPORT)
 
 EXTENSIONS = (".png", ".npz", ".tiff", ".webp", ".jpg", ".mp4")
 
@@ -45,6 +48,9 @@ class Layout:
     def photo_heatmap(self, stem: str) -> str:
         return f"{PHOTO_HEATMAPS}/{stem}{self._ending}.png"
 
+    def repairs(self, stem: str) -> str:
+        return f"{REPAIRS}/{stem}{self._ending}.png"
+
     def crop(self, stem: str, number: int) -> str:
         return f"{CROPPED}/{stem}_{number:02d}.png"
 
@@ -57,17 +63,14 @@ class Layout:
     def stem_behind(self, file: str) -> str | None:
         """The stem that this layout could turn into `file`, whichever layout made it."""
         folder, _, name = file.partition("/")
-        face = ("" if self.aligned else r"_\d{2,}") + re.escape(self._ending)
-        whole = None if self.aligned else re.escape(self._ending)
-        endings = {
-            FINAL: whole,
-            PHOTO_HEATMAPS: whole,
-            CROPPED: None if self.aligned else r"_\d{2,}",
-            RESTORED: face,
-            UNCERTAINTY: face,
-            ALTERNATIVES: face + r"_alt\d+",
-        }
-        if (ending := endings.get(folder)) is None:
-            return None
-        match = re.fullmatch(rf"(.+){ending}\.\w+", name, re.DOTALL | re.IGNORECASE)
-        return match[1] if match else None
+        pattern = _patterns(self.aligned, self._ending).get(folder)
+        return match[1] if pattern and (match := pattern.fullmatch(name)) else None
+
+
+@cache
+def _patterns(aligned: bool, ending: str) -> dict[str, re.Pattern[str]]:
+    ending, number = re.escape(ending), "" if aligned else r"_\d{2,}"
+    endings = dict.fromkeys((RESTORED, UNCERTAINTY), number + ending)
+    endings |= {ALTERNATIVES: rf"{number}{ending}_alt\d+", REPAIRS: ending}
+    endings |= {} if aligned else {FINAL: ending, PHOTO_HEATMAPS: ending, CROPPED: number}
+    return {name: re.compile(rf"(.+){end}\.\w+", re.DOTALL | re.IGNORECASE) for name, end in endings.items()}

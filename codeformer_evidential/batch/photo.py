@@ -1,79 +1,109 @@
 """One photo of a job: restore it, and turn the result into files."""
 
 import io
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
-from ..core.files import write_atomically
-from ..media import Picture, write_picture
+from ..core.console import Monitor
+from ..media import Metadata, Picture, read_picture
+from ..media.reading import stored_size
+from ..media.writing import check_fits, write_into
 from ..restore.heatmaps import face_heatmap, photo_heatmap
+from ..restore.provenance import provenance_of
 from ..restore.results import Face, Result
-from .context import Context
-from .layout import RESTORED, UNCERTAINTY, Layout
+from .entry import Work
+from .layout import RESTORED, UNCERTAINTY
 from .manifest import Record
+from .ownership import Staging
 from .report import preview_files, write_previews
 from .schedule import Task
 
 MAPS_FORMAT_VERSION = 1
 
-_File = tuple[str, Callable[[Path], None]]
-"""A name in the output folder, and what writes that file."""
+
+class PhotoWork(Work):
+    def result(self, task: Task) -> str | None:
+        return self.context.layout.result(task.stem)
+
+    def admit(self, task: Task) -> int:
+        size = stored_size(task.path, self.context.settings.max_megapixels)
+        check_fits(enlarged := self.context.result_size(size), self.context.saving.format)
+        return math.prod(size) + math.prod(enlarged)
+
+    def make(self, task: Task, staged: Staging, monitor: Monitor) -> Record:
+        result, saving = self.run(task, monitor), self.context.saving
+        with monitor.stage("write"):
+            # First, because its format may refuse it.
+            if name := self.result(task):
+                metadata = result.picture.metadata
+                final = replace(
+                    result.picture, metadata=metadata.stripped() if saving.strip_metadata else metadata
+                )
+                advance = partial(monitor.advance, "write")
+                staged.write(name, partial(write_into, picture=final, format=saving.format, advance=advance))
+            for name, picture in self.pictures(result, task.stem, monitor):
+                staged.write(name, partial(write_into, picture=picture, format="png"))
+            for face in result.faces:
+                name = self.context.layout.face(UNCERTAINTY, task.stem, face.number, ".npz")
+                staged.write(name, partial(_write_maps, face))
+            staged.adopt(preview_files(previews := write_previews(result, staged.folder, task.stem)))
+        faces = [face.record() for face in result.faces]
+        return {"faces": faces, "previews": previews, "notes": list(result.source.notes)}
+
+    def run(self, task: Task, monitor: Monitor) -> Result:
+        settings = self.context.settings
+        with monitor.stage("read"):
+            picture = read_picture(task.path, settings.max_megapixels, partial(monitor.advance, "read"))
+        return replace(self.context.pipeline, monitor=monitor).restore(picture, settings)
+
+    def pictures(self, result: Result, stem: str, monitor: Monitor) -> Iterator[tuple[str, Picture]]:
+        """All but the final one, by name. Each is made as it is asked for."""
+        layout, colours = self.context.layout, result.source.metadata.stripped()
+        whole = result.picture.metadata.provenance
+        record = whole or provenance_of(self.context.pipeline, result)
+
+        def marked(pixels: np.ndarray, metadata: Metadata, altered: object, *faces: Record) -> Picture:
+            if altered and not self.context.saving.strip_metadata:
+                metadata = metadata.with_provenance(replace(record, faces=faces, size=pixels.shape[1::-1]))
+            return Picture(pixels, metadata=metadata)
+
+        if result.invented is not None:
+            yield layout.repairs(stem), Picture.from_channels(result.invented * np.uint8(255), Metadata())
+        if result.faces and not layout.aligned:
+            yield layout.photo_heatmap(stem), marked(photo_heatmap(result), Metadata(), whole)
+        for done, face in enumerate(result.faces, 1):
+            number, in_crop, altered = face.number, _in_crop(face), record.repairs or not face.untouched
+            if not layout.aligned:
+                yield layout.crop(stem, number), marked(face.crop, colours, record.repairs)
+                yield layout.face(RESTORED, stem, number), marked(face.restored, colours, altered, in_crop)
+            yield (
+                layout.face(UNCERTAINTY, stem, number),
+                marked(face_heatmap(face), Metadata(), altered, in_crop),
+            )
+            for draw, pixels in enumerate(face.alternatives, 1):
+                yield (
+                    layout.alternative(stem, number, draw),
+                    marked(pixels, colours, True, in_crop | {"untouched": None}),
+                )
+            monitor.advance("write faces", done, len(result.faces))
 
 
-def restore_photo(context: Context, task: Task, announce: Callable[[list[str]], None]) -> Record:
-    """Write the photo's files, having announced their names, and return its own fields of the manifest."""
-    result = replace(context.pipeline, monitor=context).restore(task.path, context.settings)
-    with context.stage("write"):
-        files = dict(_files(result, context.layout, task.stem, context.saving.strip_metadata))
-        announce(list(files))
-        for name, write in files.items():
-            write(context.output / name)
-        previews = write_previews(result, context.output, task.stem)
-    return {
-        "status": "restored" if result.faces else "no_faces",
-        "faces": [face.record() for face in result.faces],
-        "result": context.layout.result(task.stem),
-        "previews": previews,
-        "files": [*files, *preview_files(previews)],
-    }
+def _in_crop(face: Face) -> Record:
+    """Its record, with the box where the crop has it."""
+    left, top, right, bottom = face.box
+    corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
+    moved = corners @ face.to_crop[:, :2].T + face.to_crop[:, 2]
+    return face.record() | {"box": [*moved.min(0).tolist(), *moved.max(0).tolist()]}
 
 
-def _files(result: Result, layout: Layout, stem: str, strip_metadata: bool) -> Iterator[_File]:
-    colours = result.source.metadata.stripped()
-
-    def plain(pixels: np.ndarray) -> Callable[[Path], None]:
-        return partial(write_picture, Picture(pixels, metadata=colours))
-
-    # First, because its format may refuse it.
-    final = replace(result.picture, metadata=colours) if strip_metadata else result.picture
-    yield layout.result(stem), partial(write_picture, final)
-    if result.faces and not layout.aligned:
-        yield layout.photo_heatmap(stem), lambda path: write_picture(Picture(photo_heatmap(result)), path)
-    for face in result.faces:
-        if not layout.aligned:
-            yield layout.crop(stem, face.number), plain(face.crop)
-            yield layout.face(RESTORED, stem, face.number), plain(face.restored)
-        yield layout.face(UNCERTAINTY, stem, face.number), partial(_write_heatmap, face)
-        yield layout.face(UNCERTAINTY, stem, face.number, ".npz"), partial(_write_maps, face)
-        for draw, pixels in enumerate(face.alternatives, 1):
-            yield layout.alternative(stem, face.number, draw), plain(pixels)
-
-
-def _write_heatmap(face: Face, path: Path) -> None:
-    write_picture(Picture(face_heatmap(face)), path)
-
-
-def _write_maps(face: Face, path: Path) -> None:
+def _write_maps(face: Face, file: BinaryIO) -> None:
     names = ["vacuity", "dissonance", "risk", "calibrated", "vacuity_trained"]
     names += ["bound", "bound_level"] if face.calibrated else []
-    file = io.BytesIO()
-    np.savez(
-        file,
-        format_version=MAPS_FORMAT_VERSION,
-        **{name: value for name in names if (value := getattr(face, name)) is not None},
-    )
-    write_atomically(path, file.getvalue())
+    maps = {name: value for name in names if (value := getattr(face, name)) is not None}
+    np.savez(archive := io.BytesIO(), format_version=MAPS_FORMAT_VERSION, **maps)
+    file.write(archive.getvalue())

@@ -1,28 +1,31 @@
 """From the inputs and an earlier manifest to what is to be done."""
 
+import json
 import stat
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from os.path import lexists
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.files import sha256_of
+from ..faces.detectors import YuNet
 from ..restore.settings import Settings
-from ..risk.grades import DOUBTFUL_RISK, UNCALIBRATED
 from .discovery import Found
-from .layout import PREVIEWS, Layout
+from .layout import Layout
 from .manifest import INTERRUPTED, Record, files_of, records
 from .naming import Claims, assign_stems
 from .settings import OutputSettings, VideoSettings, is_video
-from .summary import Outcome
 
 # Raising a limit for one large scan must not restore the whole archive again.
 _LIMITS = {"max_megapixels": None, "max_faces": None}
 _DEFAULTS = asdict(Settings()) | asdict(OutputSettings())
+_VIDEO_DEFAULTS = _DEFAULTS | asdict(VideoSettings())
+_EARLIER_YUNETS = "yuface", "face_detection_yunet_2023mar.onnx"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -32,13 +35,13 @@ class Earlier:
     root: str
     stem: str
     sha256: str | None
-    suffix: str
-    files: list[str]
-    other_suffixes: dict[str, list[str]]
     interrupted: bool
 
-    still_valid: Outcome | None
-    """Set if it succeeded with today's settings and weights."""
+    same_recipe: bool
+    """It was made with today's settings and weights."""
+
+    packed: bytes
+    """Its line. That of every input is in memory at once."""
 
 
 @dataclass(kw_only=True)
@@ -63,54 +66,47 @@ class Task:
             cause = (error.strerror or str(error)).lower()
         raise InputError(f"Cannot read {self.path.name}: {cause}.")
 
-    def done_in(self, output: Path) -> Outcome | None:
-        earlier = self.earlier
-        if earlier and earlier.still_valid and (earlier.stem, earlier.sha256) == (self.stem, self.sha256):
-            return earlier.still_valid if all((output / file).is_file() for file in earlier.files) else None
-        return None
-
-    def inherited(self, suffix: str) -> tuple[list[str], dict[str, list[str]]]:
-        """The earlier files that a run with `suffix` replaces, and those that it keeps, by suffix."""
+    def earlier_line(self) -> Record | None:
         if self.earlier is None:
-            return [], {}
-        previews = [file for file in self.earlier.files if file.startswith(f"{PREVIEWS}/")]
-        latest = [file for file in self.earlier.files if file not in previews]
-        kept = self.earlier.other_suffixes | ({self.earlier.suffix: latest} if latest else {})
-        return kept.pop(suffix, []) + previews, kept
+            return None
+        return json.loads(zlib.decompress(self.earlier.packed)) | {"root": str(self.root)}
 
 
 @dataclass
 class Schedule:
     tasks: list[Task]
-    passed_over: dict[str, int] = field(default_factory=dict)
+    passed_over: dict[str, int]
+    left_out: dict[str, int]
 
-    @cached_property
-    def _by_earlier_line(self) -> dict[tuple[str, str], Task]:
-        return {(task.name, task.earlier.root): task for task in self.tasks if task.earlier}
+    roots: dict[tuple[str, str], str | None]
+    """The lines that change, by input and root: the folder that it has moved to, or None to drop the line."""
 
     def updated(self, record: Record) -> Record | None:
-        """A line follows its input to a new place. A failure that left nothing goes when its input does."""
-        if task := self._by_earlier_line.get((record["input"], record["root"])):
-            return record | {"root": str(task.root)}
-        gone = not record["files"] and not lexists(Path(record["root"], record["input"]))
-        return None if gone and not record["other_suffixes"] else record
+        root = self.roots.get((record["input"], record["root"]), record["root"])
+        return None if root is None else record | {"root": root}
 
 
 def schedule(found: Found, output: Path, layout: Layout, recipe: Callable[[str], Record]) -> Schedule:
-    claims, lines = Claims(layout), defaultdict(list)
+    claims, lines, roots = Claims(layout), defaultdict(list), dict[tuple[str, str], str | None]()
     for record in records(output):
-        claims.add_earlier((record["input"], record["root"]), record["stem"], files_of(record))
+        owner, files = (record["input"], record["root"]), files_of(record)
+        claims.add_earlier(owner, record["stem"], files)
         lines[record["input"]].append(_earlier(record, recipe(record["input"])))
+        # A failure that left nothing goes when its input does.
+        if not files and not lexists(Path(record["root"], record["input"])):
+            roots[owner] = None
     tasks = [Task(root=found.root, name=name) for name in found.names]
     for task in tasks:
         task.earlier = _same_input(task, lines.get(task.name, []))
+        if task.earlier and task.earlier.root != str(task.root):
+            roots[task.name, task.earlier.root] = str(task.root)
     owners = {task.name: (task.name, task.earlier.root if task.earlier else str(task.root)) for task in tasks}
     stems = assign_stems(owners, {task.name: task.earlier.stem for task in tasks if task.earlier}, claims)
     for task in tasks:
         task.stem = stems[task.name]
     # If one of them is what ended the last run, by filling the memory say, the others still get done.
     tasks.sort(key=lambda task: bool(task.earlier and task.earlier.interrupted))
-    return Schedule(tasks, dict(found.passed_over))
+    return Schedule(tasks, dict(found.passed_over), found.left_out, roots)
 
 
 def _same_input(task: Task, namesakes: list[Earlier]) -> Earlier | None:
@@ -123,29 +119,15 @@ def _same_input(task: Task, namesakes: list[Earlier]) -> Earlier | None:
 
 def _earlier(record: Record, recipe: Record) -> Earlier:
     # A setting that is newer than the line had its default value then.
-    defaults = _DEFAULTS | (asdict(VideoSettings()) if is_video(record["input"]) else {})
-    settings = defaults | record["settings"] | _LIMITS
+    settings = (_VIDEO_DEFAULTS if is_video(record["input"]) else _DEFAULTS) | record["settings"] | _LIMITS
+    if settings.get("detection_model") in _EARLIER_YUNETS:
+        settings["detection_model"] = YuNet.name
     same = settings == recipe["settings"] | _LIMITS and record["weights_sha256"] == recipe["weights_sha256"]
-    valid = same and record["status"] != "failed"
     return Earlier(
         root=record["root"],
         stem=record["stem"],
         sha256=record["input_sha256"],
-        suffix=settings["suffix"],
-        files=record["files"],
-        other_suffixes=record["other_suffixes"],
-        interrupted=record["error"] == INTERRUPTED,
-        still_valid=outcome_of(record | {"status": "skipped"}) if valid else None,
-    )
-
-
-def outcome_of(record: Record) -> Outcome:
-    guessed = [face for face in record["faces"] if face["grade"] != UNCALIBRATED and not face["untouched"]]
-    return Outcome(
-        input=record["input"],
-        status=record["status"],
-        result=record["result"],
-        error=record["error"],
-        faces=len(record["faces"]),
-        doubtful=tuple(face["number"] for face in guessed if face["risk"] > DOUBTFUL_RISK),
+        interrupted=record["error"] == INTERRUPTED or "started" in record,
+        same_recipe=same,
+        packed=zlib.compress(json.dumps(record).encode(), 1),
     )

@@ -18,8 +18,20 @@ class Outcome:
     error: str | None = None
     faces: int = 0
 
+    untouched: int = 0
+    """How many of the faces were left as they are."""
+
     doubtful: tuple[int, ...] = ()
     """The numbers of the restored faces that are largely a guess."""
+
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the input was read."""
+
+    kept: tuple[str, ...] = ()
+    """Files that would have been replaced or deleted, had they still been as we wrote them."""
+
+    set_aside: int = 0
+    """How many of its earlier files, which had no hashes, were moved to `earlier_results`."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -29,6 +41,12 @@ class Summary:
 
     passed_over: dict[str, int] = field(default_factory=dict)
     """How many files of each other type the input folder has."""
+
+    left_out: dict[str, int] = field(default_factory=dict)
+    """By folder: the pictures and videos that lie among some run's results, and are not that run's."""
+
+    notes: tuple[str, ...] = ()
+    """About the output folder as a whole."""
 
     seconds: dict[str, float] = field(default_factory=dict)
     """For how long each stage was busy. Stages overlap."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -93,22 +93,32 @@ def restore_clip(
     *,
     result: Path,
     heatmap: Path | None,
-    tags: dict[str, str],
+    strip_metadata: bool,
     on_frame: Callable[[int, int], None],
 ) -> Tracks:
     """`on_frame` gets the number of frames done and their total, and may raise to stop."""
-    tracks = Tracks(clip.timing)
+    tracks, provenance = Tracks(clip.timing), None
     frames = replace(pipeline, timeline=Film(video.fuse_frames)).stream(clip.pictures(), settings)
     writing = partial(writing_video, crf=video.video_crf, fps=video.save_video_fps)
     with ExitStack() as files:
-        film = files.enter_context(writing(result, clip, clip.colours, tags))
+        film = files.enter_context(writing(result, clip, clip.colours, {} if strip_metadata else clip.tags))
         heat = heatmap and files.enter_context(writing(heatmap, clip, Colours(), {}))
         for number, frame in enumerate(frames):
             film.add(frame.image)
             if heat:
                 heat.add(_heatmap(frame, pipeline.model.calibration is not None))
             tracks.add(number, frame)
+            provenance = provenance or frame.picture.metadata.provenance
             on_frame(number + 1, len(clip.timing))
+        if not strip_metadata:
+            metadata = clip.metadata.scaled(frame.picture.size[0] / frame.source.size[0])
+            if provenance:
+                settings_used = {**provenance.settings, **asdict(video)}
+                provenance = replace(provenance, faces=tracks.records(), settings=settings_used)
+                metadata = metadata.with_provenance(provenance)
+            film.xmp = metadata.xmp_packet()
+            if heat and provenance:
+                heat.xmp = replace(provenance, faces=()).added_to(b"")
     return tracks
 
 

@@ -12,6 +12,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 
+_LONGEST_WAIT = 0.2
+
 
 def as_finished(
     work: Callable[[Item], Done], items: Iterable[Item], threads: int, stop: threading.Event
@@ -23,7 +25,8 @@ def as_finished(
             while running := running | {
                 pool.submit(work, item) for item in islice(waiting, threads - len(running))
             }:
-                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                # On Windows, Ctrl-C does not end a wait.
+                finished, running = wait(running, _LONGEST_WAIT, FIRST_COMPLETED)
                 yield from (future.result() for future in finished)
         finally:
             stop.set()

@@ -57,7 +57,7 @@ def run_folder(
         output = arguments.output_path or Path("results", folder_name(source, restorer.resolve(settings)))
         context = Context(restorer, output, settings, saving, video)
         say(f"Using {restorer.description}.")
-        with showing_progress(with_bar=processes.count == 1) as (progress, context.on_frame):
+        with showing_progress(with_bar=processes.count == 1) as (progress, context.on_progress):
             summary = run_job(context, source, processes, progress, arguments.dry_run)
     # torchrun ends every process as soon as one fails, so only the last to finish may.
     if not processes.leads:

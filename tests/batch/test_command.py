@@ -1,15 +1,20 @@
 """`restore` as a command."""
 
+import _thread
 import random
+import re
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from codeformer_evidential.batch import read_manifest
+from codeformer_evidential.batch import console, read_manifest
+from codeformer_evidential.batch.context import Context
+from codeformer_evidential.batch.manifest import INTERRUPTED
 from codeformer_evidential.cli import main
 
 INFERENCE = Path(__file__).parents[2] / "inference.py"
@@ -92,6 +97,7 @@ def test_a_wrong_call_gives_one_line_that_names_the_fault(restore, fill, photos,
     assert not (tmp_path / "results").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_an_unbroken_one(flags, album, restore_album, unbroken, contents, out):
     command = [sys.executable, INFERENCE, "-i", album, "-o", out, *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
@@ -103,9 +109,42 @@ def test_a_killed_run_resumes_to_an_unbroken_one(flags, album, restore_album, un
     assert contents(out) == contents(unbroken)
 
 
+@pytest.mark.slow
 def test_two_torchrun_processes_give_the_same_files_as_one(flags, album, unbroken, contents, out):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     command = [*torchrun, "--nproc-per-node", "2", INFERENCE, "-i", album, "-o", out, *flags]
     said = subprocess.check_output(command, text=True, timeout=300)
     assert said.count("[3/3]") == 2 and said.count("1 restored, 5 with no faces") == 1
     assert contents(out) == contents(unbroken)
+
+
+def test_a_photo_whose_faces_are_all_left_alone_is_counted_as_untouched(restore, fill, face, photos):
+    fill(photos, {"a.png": face})
+    _, said, _ = restore("--max-risk", "0")
+    assert (
+        "a.png: 1 face, 1 left untouched" in said and "0 restored, 1 left untouched, 0 with no faces" in said
+    )
+
+
+def test_a_long_photo_shows_its_progress(restore, fill, face, photos, monkeypatch):
+    monkeypatch.setattr(console, "_LONGEST_SILENCE", -1)
+    fill(photos, {"a.jpg": np.pad(face, ((0, 400), (0, 400), (0, 0)))})
+    _, said, _ = restore()
+    for stage in "read", "detect", "restore", "write":
+        assert re.search(rf"a\.jpg: {stage}, \d+", said), stage
+
+
+@pytest.mark.parametrize("stage", ["read", "detect", "restore", "write"])
+def test_ctrl_c_ends_the_work_at_its_next_step(restore, fill, face, photos, out, monkeypatch, stage):
+    def advance(self, name, done, total, real=Context.advance):
+        if name == stage and (done or total) and not self.stop.is_set():
+            # As on Windows, where it does not end a wait.
+            _thread.interrupt_main()
+            assert self.stop.wait(30)
+        real(self, name, done, total)
+
+    fill(photos, {"a.jpg": face})
+    monkeypatch.setattr(Context, "advance", advance)
+    status, _, error = restore("-o", str(out))
+    assert (status, error) == (130, "Interrupted.\n")
+    assert [line["error"] for line in read_manifest(out)] == [INTERRUPTED] and not list(out.glob("*/*"))

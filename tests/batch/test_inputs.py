@@ -1,12 +1,14 @@
 """Which files a job reads, and what it does with bad ones."""
 
 import os
+import struct
 
 import numpy as np
 import pytest
 
-from codeformer_evidential import CodeFormerError, Restorer
+from codeformer_evidential import CodeFormerError, Restorer, Settings
 from codeformer_evidential.batch import OutputSettings, read_manifest, restore_folder
+from codeformer_evidential.batch.console import summary_lines
 from codeformer_evidential.models import load_checkpoint, save_checkpoint
 
 
@@ -39,7 +41,7 @@ def test_bad_files_are_listed_with_their_causes_and_the_rest_finish(run, fill, p
 
 def test_litter_is_ignored_and_other_files_are_counted(restorer, fill, photos, out):
     litter = ["._a.jpg", ".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX/a.jpg", "@eaDir/a.jpg/thumb.jpg"]
-    others = ["a.xmp", "a.jpg.log", "b.CR2", "c.cr2"]
+    others = ["a.xmp", "b.xmp", "a.jpg.log", "b.CR2", "c.cr2"]
     fill(photos, dict.fromkeys(litter + others, b"x") | {"a.jpg": 1})
     summary = restore_folder(restorer, photos, out)
     assert [outcome.input for outcome in summary.outcomes] == ["a.jpg"]
@@ -122,3 +124,42 @@ def test_a_result_that_is_not_finite_is_never_saved(tiny_weights, fill, face, ph
 def test_a_format_that_cannot_hold_a_photo_fails_only_that_photo(run, fill, photos):
     fill(photos, {"clear.png": np.zeros((4, 4, 4), np.uint8), "solid.png": 1})
     assert run(OutputSettings(format="jpg")) == {"clear.png": "failed", "solid.png": "no_faces"}
+
+
+def test_photos_among_an_earlier_runs_results_are_counted(restorer, run, fill, photos, out):
+    run(source=fill(photos, {"a.png": 1}) / "a.png", output=photos)
+    fill(photos, {"previews/mine.jpg": 2, "previews/1950/mine.png": 3, "previews/notes.txt": b""})
+    for output in out, photos:
+        summary = restore_folder(restorer, photos, output)
+        assert [one.input for one in summary.outcomes] == ["a.png"]
+        assert summary.left_out == {str(photos / "previews"): 2}
+        assert any(line.startswith("Left out: 2 files") for line in summary_lines(summary, output, False))
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+@pytest.mark.parametrize(
+    ("size", "scale", "format", "cause"),
+    [
+        ((19_999, 20_000), 3, "png", "3600 megapixels, above the limit"),
+        ((8200, 128), 2, "webp", "WebP holds at most 16383"),
+        ((128, 10_923), 1.5, "webp", "WebP holds at most 16383"),
+        ((33_000, 8), 2, "jpg", "JPEG holds at most 65500"),
+    ],
+)
+def test_a_result_past_a_limit_is_refused_from_the_header(
+    restorer, fill, photos, out, size, scale, format, cause, dry_run
+):
+    fill(photos, {"a.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">LL5B", *size, 8, 2, 0, 0, 0)})
+    saving = OutputSettings(format=format)
+    (outcome,) = restore_folder(
+        restorer, photos, out, Settings(upscale=scale), saving, dry_run=dry_run
+    ).outcomes
+    assert cause in outcome.error
+
+
+def test_notes_on_how_a_file_was_read_reach_the_user(restorer, fill, photos, out):
+    summary = restore_folder(restorer, fill(photos, {"a.png": 1, "a.xmp": b"<"}), out)
+    note = "a.xmp is empty or unreadable, and was left out."
+    assert read_manifest(out)[0]["notes"] == [note] and f"  a.png: {note}" in summary_lines(
+        summary, out, False
+    )

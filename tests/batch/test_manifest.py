@@ -1,16 +1,24 @@
 import json
+import math
 import shutil
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codeformer_evidential.batch import read_manifest
-from codeformer_evidential.batch.manifest import Journal, consolidate
+from codeformer_evidential import Settings
+from codeformer_evidential.batch import OutputSettings, VideoSettings, read_manifest
+from codeformer_evidential.batch.context import Context
+from codeformer_evidential.batch.discovery import Found
+from codeformer_evidential.batch.manifest import KNOWN_GRADES, Journal, consolidate
+from codeformer_evidential.batch.report import write_report
+from codeformer_evidential.batch.schedule import schedule
 from codeformer_evidential.core.errors import InputError
+from codeformer_evidential.risk.grades import GRADES, UNCALIBRATED
 
 VERSION_1 = Path(__file__).with_name("version-1")
 
@@ -72,8 +80,12 @@ def test_a_manifest_saved_by_a_windows_editor_reads_the_same(tmp_path):
     [
         ({"format_version": 2}, "has format version 2, and this release reads up to 1"),
         ({"faces": [{}]}, "is damaged.*'number' is missing"),
-        ({"faces": [3]}, "is damaged.*not one JSON object"),
-        ({"status": None}, "is damaged.*'status' is missing or of the wrong type"),
+        ({"faces": [3]}, "is damaged.*'faces' is of the wrong type"),
+        ({"settings": {"suffix": []}}, "is damaged.*'suffix' is of the wrong type"),
+        ({"previews": {"photo": {}}}, "is damaged.*'faces' is missing"),
+        ({"result": "/photos/a.jpg"}, "is damaged.*outside the results"),
+        ({"input": "a\0.jpg"}, "is damaged.*impossible file"),
+        ({"status": None}, "is damaged.*'status' is of the wrong type"),
         ({"files": ["final_results/../../photos/a.jpg"]}, "is damaged.*outside the results"),
         ({"other_suffixes": {"x": ["/photos/a.jpg"]}}, "is damaged"),
         ({"stem": "../../a"}, "is damaged"),
@@ -88,3 +100,46 @@ def test_a_bad_line_is_named(tmp_path, line, change, cause):
 def test_a_folder_without_a_manifest_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"There is no manifest\.jsonl"):
         read_manifest(tmp_path)
+
+
+@pytest.mark.parametrize("depth", [40, 900, 100_000])
+def test_deep_nesting_is_named(tmp_path, line, depth):
+    nested = "[" * depth + "]" * depth
+    (tmp_path / "manifest.jsonl").write_text(json.dumps(line | {"mine": "here"}).replace('"here"', nested))
+    with pytest.raises(InputError, match=r"Line 1 of .*manifest\.jsonl is damaged"):
+        read_manifest(tmp_path)
+
+
+def edits(value):
+    """`value` with one part of it left out, or replaced by another kind of value."""
+    yield from (None, True, -1, 10**400, math.nan, "", "x", "\ud800", [], [[]], {}, {"x": {}})
+    if isinstance(value, dict):
+        for key in value:
+            yield {other: inner for other, inner in value.items() if other != key}
+            yield from (value | {key: edited} for edited in edits(value[key]))
+    elif isinstance(value, list) and value:
+        yield value * 2
+        yield from ([edited, *value[1:]] for edited in edits(value[0]))
+
+
+@pytest.mark.slow
+def test_any_hand_edit_is_named_or_harmless(restorer, unbroken, album, out):
+    line = next(one for one in read_manifest(unbroken) if one["faces"])
+    line |= {"settings": {name: line["settings"][name] for name in ("suffix", "upscale", "detection_model")}}
+    context = Context(restorer, out, Settings(), OutputSettings(), VideoSettings())
+    out.mkdir()
+    refused = 0
+    for edited in edits(line):
+        (out / "manifest.jsonl").write_text(json.dumps(edited))
+        try:
+            schedule(Found(album, ["a.jpg"]), out, context.layout, context.recipe)
+            with mock.patch("os.fsync"):
+                write_report(out, read_manifest(out))
+        except InputError as error:
+            assert "manifest.jsonl" in str(error)
+            refused += 1
+    assert refused > 200
+
+
+def test_every_grade_can_be_stored():
+    assert {*GRADES, UNCALIBRATED} <= {*KNOWN_GRADES}

@@ -1,6 +1,7 @@
 """Videos in folder jobs and on the command line."""
 
 import json
+import os
 import sys
 
 import numpy as np
@@ -119,3 +120,33 @@ def test_without_the_extra_a_video_names_it(run, faceless, album, monkeypatch):
     faceless(album / "a.mp4")
     monkeypatch.setitem(sys.modules, "av", None)
     assert "the 'video' extra" in run()["a.mp4"]
+
+
+def test_the_users_own_film_in_a_results_place_is_kept_and_is_an_input(run, clips, faceless, album):
+    faceless(album / "x.mov")
+    run(album)
+    mine = clips.write(album / "x.mp4", [clips.numbered(9)] * 2).read_bytes()
+    assert run(album, video_crf=20) == {"x.mov": "no_faces", "x.mp4": "no_faces"}
+    assert (album / "x.mp4").read_bytes() == mine
+    assert [len(clips.play(album / line["result"]).frames) for line in read_manifest(album)] == [3, 2]
+    assert set(run(album, video_crf=20).items()) == {("x.mov", "skipped"), ("x.mp4", "skipped")}
+
+
+@pytest.mark.parametrize("folder", ["uncertainty", "Uncertainty", "report.html"])
+def test_a_video_never_lands_among_the_other_results(run, faceless, album, tmp_path, folder):
+    faceless(album / "x.mp4"), faceless(album / folder / "x.mp4")
+    assert set(run(heatmap_video=True).values()) == {"no_faces"}
+    films = {path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.mp4")}
+    assert films == {"x.mp4", "uncertainty/x.mp4", f"{folder}_/x.mp4", f"uncertainty/{folder}_/x.mp4"}
+
+
+def test_a_dry_run_refuses_a_cut_film_and_one_too_wide(clips, restorer, faceless, album, tmp_path):
+    os.truncate(cut := faceless(album / "cut.mkv"), cut.stat().st_size * 96 // 100)
+    clips.write(album / "wide.mp4", [clips.numbered(0, (1100, 16))])
+    summary = restore_folder(restorer, album, tmp_path / "out", Settings(upscale=16), dry_run=True)
+    assert "truncated" in summary.outcomes[0].error and "H.264 holds at most" in summary.outcomes[1].error
+
+
+def test_a_dvd_is_read(run, faceless, album):
+    faceless(album / "VIDEO_TS" / "VTS_01_1.VOB", codec="mpeg2video", sound="ac3")
+    assert run() == {"VIDEO_TS/VTS_01_1.VOB": "no_faces"}

@@ -51,6 +51,12 @@ def stated_length(path: Path, demuxer: str) -> int:
     return 0
 
 
+def has_boxes(path: Path) -> bool:
+    """Whether it is MP4 or QuickTime."""
+    with path.open("rb") as file:
+        return file.read(8)[4:] in _MP4_BOXES
+
+
 def _end_of_boxes(file: BinaryIO) -> int:
     """Up to the first unknown one: phones append trailers of their own."""
     at = 0

@@ -23,13 +23,12 @@ from ...core.errors import InputError
 from .. import Metadata, Picture
 from ..positions import Move
 from ..xmp import as_text
-from .lengths import stated_length
+from .lengths import has_boxes, stated_length
 
 # A playlist under a video's name would have FFmpeg open other files and addresses.
 _ONLY_FILMS = {
     "protocol_whitelist": "file",
     "format_whitelist": "asf,avi,dv,flv,matroska,mov,mpeg,mpegts,mpegvideo",
-    "export_xmp": "1",
 }
 # PyAV 19 dropped the argument, and always does this.
 _ANY_BYTES_IN_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
@@ -148,8 +147,10 @@ class Clip:
 @contextmanager
 def opened(path: Path) -> Iterator[InputContainer]:
     try:
+        # PyAV warns of an option that the demuxer lacks.
+        options = _ONLY_FILMS | ({"export_xmp": "1"} if has_boxes(path) else {})
         # An absolute path cannot be taken for a protocol, as `rtp:1.mp4` would be.
-        with av.open(str(path.absolute()), container_options=_ONLY_FILMS, **_ANY_BYTES_IN_TAGS) as file:
+        with av.open(str(path.absolute()), container_options=options, **_ANY_BYTES_IN_TAGS) as file:
             if (size := path.stat().st_size) < (stated := stated_length(path, file.format.name)):
                 raise _refusal(path, f"it is truncated: it has {size} of {stated} bytes")
             yield file
