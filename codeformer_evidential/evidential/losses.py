@@ -1,10 +1,13 @@
 """Losses for any classifier. Equation numbers are those of the GRED paper.
 
-Logits are (..., K) in any precision and targets are (...) class indices. Each loss is (...), in float32 or
-wider, with no mean taken. Logits are never clamped: that would stop the gradient that GRED exists to keep.
+Logits are (..., K) in any precision. As in `cross_entropy`, targets are (...) class indices, of which −100 is
+ignored, or (..., K) probabilities. Each loss is (...), in float32 or wider, with no mean taken.
+
+Logits are never clamped: that would stop the gradient that GRED exists to keep.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import torch
@@ -18,6 +21,8 @@ from .opinion import Activation, Opinion, at_least_float32, log_evidence
 Fit = Literal["likelihood", "cross_entropy", "squared_error"]
 """Type-II likelihood, or the Bayes risk of cross-entropy or of squared error."""
 
+_IGNORED = -100
+
 
 def evidential_loss(
     logits: Tensor,
@@ -25,7 +30,7 @@ def evidential_loss(
     activation: Activation = "exp",
     *,
     fit: Fit = "likelihood",
-    kl_weight: float = 0.0,
+    kl_weight: float | Tensor = 0.0,
     correct_evidence: bool = True,
 ) -> Tensor:
     """GRED's objective (Eq. 26). Without `correct_evidence` it is the plain evidential loss.
@@ -35,14 +40,13 @@ def evidential_loss(
     """
     if correct_evidence and activation == "relu":
         raise ValueError("The correct-evidence term is not defined for relu: set correct_evidence to false.")
-    opinion = Opinion.from_logits(logits, activation)
-    loss = _fit(opinion, target, fit)
-    if kl_weight:
-        wrong = opinion.log_evidence.scatter(-1, target[..., None], -torch.inf)
-        loss = loss + kl_weight * _DivergenceFromUniform.apply(wrong)
+    opinion, labels = Opinion.from_logits(logits, activation), _Labels(logits, target)
+    loss = _fit(opinion, labels, fit)
+    if isinstance(kl_weight, Tensor) or kl_weight:
+        loss = loss + kl_weight * _DivergenceFromUniform.apply(labels.wrong(opinion.log_evidence))
     if correct_evidence:  # Eq. 22
-        loss = loss + opinion.vacuity.detach() * F.relu(-at_least_float32(_pick(logits, target)))
-    return loss
+        loss = loss + opinion.vacuity.detach() * labels.mean(at_least_float32(logits), lambda o: F.relu(-o))
+    return labels.kept(loss)
 
 
 def annealed(kl_weight: float, epoch: float, ramp: float = 10) -> float:
@@ -52,7 +56,8 @@ def annealed(kl_weight: float, epoch: float, ramp: float = 10) -> float:
 
 def softmax_loss(logits: Tensor, target: Tensor) -> Tensor:
     """Cross-entropy, the baseline."""
-    return -_pick(at_least_float32(logits).log_softmax(-1), target)
+    labels = _Labels(logits, target)
+    return labels.kept(labels.mean(at_least_float32(logits).log_softmax(-1), torch.neg))
 
 
 def vacuity_loss(logits: Tensor, error: Tensor) -> Tensor:
@@ -65,25 +70,51 @@ def vacuity_loss(logits: Tensor, error: Tensor) -> Tensor:
     return F.binary_cross_entropy_with_logits(log_odds, error.detach().to(log_odds.dtype), reduction="none")
 
 
-def _pick(values: Tensor, target: Tensor) -> Tensor:
-    return values.gather(-1, target[..., None])[..., 0]
+class _Labels:
+    def __init__(self, logits: Tensor, target: Tensor) -> None:
+        self.soft = target.is_floating_point()
+        if target.shape != (logits.shape if self.soft else logits.shape[:-1]):
+            raise ValueError(
+                f"target is {target.dtype} of shape {tuple(target.shape)}, but must be classes of shape "
+                f"{tuple(logits.shape[:-1])} or probabilities of shape {tuple(logits.shape)}."
+            )
+        self.target = target if self.soft else target.long()[..., None]
+
+    def mean(self, values: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """`function` of the true class's value; for probabilities, its expectation."""
+        if self.soft:
+            return (self.target * function(values.where(self.target != 0, 0))).sum(-1)
+        return function(values.gather(-1, self.target.where(self.target != _IGNORED, 0))[..., 0])
+
+    def wrong(self, log_evidence: Tensor) -> Tensor:
+        """log (1 − y) e: the evidence that the label does not bear out."""
+        if self.soft:
+            return log_evidence + (-self.target.detach()).log1p()
+        return log_evidence.scatter(-1, self.target.where(self.target != _IGNORED, 0), -torch.inf)
+
+    def kept(self, loss: Tensor) -> Tensor:
+        return loss if self.soft else loss.where(self.target[..., 0] != _IGNORED, 0)
 
 
 def _log1p_exp(x: Tensor) -> Tensor:
     return F.softplus(x, threshold=40)
 
 
-def _fit(opinion: Opinion, target: Tensor, fit: Fit) -> Tensor:
-    log_strength, log_alpha = opinion.log_strength, _log1p_exp(_pick(opinion.log_evidence, target))
+def _fit(opinion: Opinion, labels: _Labels, fit: Fit) -> Tensor:
+    log_strength = opinion.log_strength
     match fit:
         case "likelihood":
-            return log_strength - log_alpha
+            return log_strength - labels.mean(opinion.log_evidence, _log1p_exp)
         case "cross_entropy":
-            return _digamma(log_strength) - _digamma(log_alpha)
+            return _digamma(log_strength) - labels.mean(
+                opinion.log_evidence, lambda x: _digamma(_log1p_exp(x))
+            )
         case "squared_error":  # Eq. 6
             mean = opinion.probability
             squares = mean.square().sum(-1)
-            return 1 - 2 * _pick(mean, target) + squares + (1 - squares) * (-log_strength).sigmoid()
+            return (
+                labels.mean(mean, lambda p: 1 - 2 * p) + squares + (1 - squares) * (-log_strength).sigmoid()
+            )
     raise ValueError(f"fit is {fit!r}, but must be one of {', '.join(get_args(Fit))}.")
 
 
@@ -96,7 +127,7 @@ def _potential(log_e: Tensor, prior: int) -> Tensor:
     log_prior = math.log(prior)
     log_ratio = _log1p_exp(log_e - log_prior)
     log_x = log_ratio + log_prior
-    stirling = lgamma_remainder(log_x) - lgamma_remainder(log_x.new_tensor(log_prior))
+    stirling = lgamma_remainder(log_x) - lgamma_remainder(log_x.new_full((), log_prior))
     return (0.5 - prior) * log_ratio - (log_e - log_prior).sigmoid() * digamma_remainder(log_x) - stirling
 
 

@@ -50,15 +50,16 @@ class Memory(nn.Module):
         return self.combine(torch.cat([embedding, read_out], -1)).clamp(max=_LARGEST_LOGIT), read_out
 
     @torch.no_grad()
-    def write(self, embedding: Tensor, probability: Tensor, target: Tensor) -> None:
-        """Take in 3 to 49 random samples of a batch: (N, K), (N, K) and (N,)."""
+    def write(self, embedding: Tensor, target: Tensor) -> None:
+        """Take in 3 to 49 random samples of a batch: (N, K) and (N,)."""
         chosen = torch.randperm(len(target))[: int(torch.randint(*CONTEXT_SIZES, ()))]
-        self.apply_update(self.update(embedding[chosen], probability[chosen], target[chosen], self.draw()))
+        self.apply_update(self.update(embedding[chosen], target[chosen], self.draw()))
 
     @torch.no_grad()
-    def update(self, embedding: Tensor, probability: Tensor, target: Tensor, drawn: Tensor) -> Tensor:
-        """(cells, K): what the samples have to write. It is a sum over them."""
-        return self.attention(embedding, drawn).T @ (F.one_hot(target, self.cells.shape[1]) + probability)
+    def update(self, embedding: Tensor, target: Tensor, drawn: Tensor) -> Tensor:
+        """(cells, K): each sample's label and its embedding's softmax, summed by attention."""
+        written = F.one_hot(target, self.cells.shape[1]) + embedding.softmax(-1)
+        return self.attention(embedding, drawn).T @ written
 
     def apply_update(self, update: Tensor) -> None:
         self.cells.lerp_(update, 1 - _KEPT).tanh_()
@@ -89,7 +90,7 @@ class Context(Memory):
         return self.encode(torch.cat([self.cells, self.labels], -1)).tanh() + self._noise(generator)
 
     @torch.no_grad()
-    def write(self, embedding: Tensor, probability: Tensor, target: Tensor) -> None:
+    def write(self, embedding: Tensor, target: Tensor) -> None:
         chosen = torch.randint(len(target), (_CELLS,))
         self.cells = embedding[chosen]
         self.labels = F.one_hot(target[chosen], self.cells.shape[1]).to(embedding.dtype)
@@ -97,6 +98,8 @@ class Context(Memory):
 
 def etp_loss(logits: Tensor, read_out: Tensor, target: Tensor, kl_weight: float = 1e-3) -> Tensor:
     """(...): the Bayes risk of cross-entropy, plus `kl_weight` · KL(Dir(α) ‖ Dir(exp(read_out)))."""
+    if logits.device.type == "mps":  # It has no float64.
+        return etp_loss(logits.cpu(), read_out.cpu(), target.cpu(), kl_weight).to(logits.device)
     # At α = exp(15) the log-gammas are near 5e7, and float32 keeps nothing of their difference.
     alpha, prior = logits.double().exp(), read_out.double().exp()
     strength = alpha.sum(-1)

@@ -9,12 +9,14 @@ from .architecture import NORM_GROUPS
 
 
 class GroupNorm(nn.GroupNorm):
-    def __init__(self, channels: int) -> None:
-        super().__init__(NORM_GROUPS, channels, eps=1e-6)
+    def __init__(self, channels: int, groups: int = NORM_GROUPS, eps: float = 1e-6) -> None:
+        super().__init__(groups, channels, eps)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.device.type == "cpu" and x.shape[2] > 128:
-            # On maps this large, torch's channels-last kernel moves the picture by up to 2e-3.
+        # Torch's channels-last CPU kernel moves the picture by up to 2e-3 on large maps. And in torch 2.11,
+        # its backward pass crashes if only the weights need a gradient.
+        weights_only = torch.is_grad_enabled() and self.weight.requires_grad and not x.requires_grad
+        if x.device.type == "cpu" and (x.shape[2] > 128 or weights_only):
             return super().forward(x.contiguous()).contiguous(memory_format=torch.channels_last)
         return super().forward(x)
 

@@ -1,11 +1,12 @@
 """Stage I: the VQGAN. Its codes are a moving-average k-means, and those that fall out of use start again."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from ..core.distributed import Processes
+from ..data.draws import upload
 from ..models import GRID_SIZE, VQGAN, Checkpoint
 from ..models.vqgan import to_tokens
 from .config import Config
@@ -30,53 +31,55 @@ class CodebookStage(Stage):
         self.codes = network.codebook.requires_grad_(False)
         self.usage = torch.full_like(self.codes[:, 0], float(seeded))
         self.state = {"codes": self.codes, "usage": self.usage}
-        # Gathered over one step.
         self.counts = torch.zeros_like(self.usage)
         self.sums, self.candidates = torch.zeros_like(self.codes), torch.zeros_like(self.codes)
+        self.gathered = self.counts, self.sums, self.candidates
+
+    @cached_property
+    def seeded(self) -> bool:
+        """First asked after a resumed run has loaded its state."""
+        return bool(self.usage.any())
 
     def loss(self, batch: Batch, clock: Clock) -> tuple[Tensor, Terms]:
-        latent = self.network.encoder(batch.clean)[0].float()
+        latent = self.compiler(self.network.encoder, batch.clean)[0].float()
         indices = self.network.quantize.nearest(latent.detach())
         self._gather(to_tokens(latent.detach()), indices, batch, clock)
         # The first latents seed the codes, and until then there is nothing to quantise to.
-        quantised = self.network.quantize(indices) if self.usage.any() else latent.detach()
-        output = self.network.generator(latent + (quantised - latent).detach())
+        quantised = self.network.quantize(indices) if self.seeded else latent.detach()
+        output = self.compiler(self.network.generator, latent + (quantised - latent).detach())
         loss, terms = self.picture_loss(output, batch, clock)
         commitment = (latent - quantised).square().mean((1, 2, 3))
         return loss + self.config.codebook.commitment * commitment, terms | {"commitment": commitment}
 
     def _gather(self, tokens: Tensor, indices: Tensor, batch: Batch, clock: Clock) -> None:
         tokens, indices = tokens.flatten(0, 1), indices.flatten()
-        self.counts += torch.bincount(indices, minlength=len(self.codes))
+        self.counts.index_add_(0, indices, torch.ones_like(tokens[:, 0]))
         self.sums += torch.zeros_like(self.sums).index_add_(0, indices, tokens)
         # Each code has one token of the whole batch to restart from. Whoever holds that token supplies it.
         order = random_for(batch.seed, Stream.RESTART, clock.step).permutation(
             max(self.config.batch * GRID_SIZE**2, len(self.codes))
         )
         places = torch.from_numpy(order[: len(self.codes)] % (self.config.batch * GRID_SIZE**2))
-        places = places.to(tokens.device) - batch.numbers[0] % self.config.batch * GRID_SIZE**2
+        places = upload(places, tokens.device) - batch.numbers[0] % self.config.batch * GRID_SIZE**2
         here = (places >= 0) & (places < len(tokens))
         self.candidates += tokens[places.clamp(0, len(tokens) - 1)] * here[:, None]
 
-    def end_step(self, clock: Clock, processes: Processes, *, finite: bool) -> None:
-        gathered = (self.counts, self.sums, self.candidates)
-        processes.add_up(gathered)
-        plain = clock.step < self.config.codebook.plain_steps and clock.progress < _SEEDED
-        if finite and (self.usage.any() or not plain):
-            self._update(clock)
-        for tensor in gathered:
-            tensor.zero_()
-
-    def _update(self, clock: Clock) -> None:
-        if self.usage.any():
+    def end_step(self, clock: Clock, finite: Tensor) -> None:
+        codes, usage = self.codes, self.usage
+        if self.seeded:
             weight = (1 - _DECAY) / self.counts.mean()
-            self.usage.mul_(_DECAY).add_(weight * self.counts)
-            pull = weight * (self.sums - self.counts[:, None] * self.codes)
-            self.codes += pull / self.usage[:, None].clamp(min=1e-9)
-            if clock.progress > _SETTLED:
-                return
-        dead = self.usage < _DEAD
-        self.codes[dead], self.usage[dead] = self.candidates[dead], 1.0
+            usage = usage * _DECAY + weight * self.counts
+            codes = codes + weight * (self.sums - self.counts[:, None] * codes) / usage[:, None].clamp(
+                min=1e-9
+            )
+        elif clock.step < self.config.codebook.plain_steps and clock.progress < _SEEDED:
+            return
+        if not self.seeded or clock.progress <= _SETTLED:
+            dead = usage < _DEAD
+            codes, usage = self.candidates.where(dead[:, None], codes), usage.masked_fill(dead, 1)
+        self.codes.copy_(codes.where(finite, self.codes))
+        self.usage.copy_(usage.where(finite, self.usage))
+        self.seeded = self.seeded or bool(finite)
 
     def infer(self, batch: Batch) -> tuple[Terms, Terms]:
         indices = self.network.quantize.nearest(self.network.encoder(batch.clean)[0])

@@ -59,6 +59,7 @@ class PictureLoss:
     adversarial: float = option(0.0, "The GAN, likewise.", low=0)
     adversarial_from: float = option(0.0, "Share of the budget after which the GAN starts.", low=0, high=1)
     discriminator: tuple[int, ...] = (64, 128, 256, 512, 512)
+    eyes_and_mouth: float = option(0.0, "Extra weight of all terms on eyes, glasses and teeth.", low=0)
     reaches_encoder: bool = option(False, "In Stage III, let it train the encoder through the fusion.")
 
     def __post_init__(self) -> None:
@@ -99,6 +100,9 @@ class Augmentation:
     """Changes to the clean face. Half of all faces are also mirrored."""
 
     jitter: float = option(0.0, "Share of faces that are slightly moved and recoloured.", low=0, high=1)
+    shift: float = option(
+        0.0, "A further share, moved by whole pixels so that they stay sharp.", low=0, high=1
+    )
     monochrome: float = option(0.0, "Share of faces that become grey or sepia.", low=0, high=1)
 
     def __post_init__(self) -> None:
@@ -141,10 +145,12 @@ class Config:
     samples: int | None = option(None, "Go round this many samples, each with fixed damage.", low=1)
     micro_batch: int = option(4, "Most faces a process takes at once; gradients accumulate.", low=1)
     precision: Literal["auto", "float32", "bfloat16"] = option("auto", "auto: bfloat16 where it is native.")
+    compile: bool | None = option(None, "Use torch.compile. Default: on CUDA, if the budget repays it.")
     seed: int = option(0, "Seed of all that is random.", low=0, high=2**32 - 1)
     ema: float = option(0.995, "Decay of the weights' average, which is what is saved.", low=0, high=1)
 
     check_every: int = option(1000, "Steps between validations, each of which also saves.", low=1)
+    check_minutes: float | None = option(None, "Validate after this much time too.", low=1e-3)
     validation_faces: int = option(32, "Faces to validate on.", low=1, high=1000)
     best_by: Literal["psnr", "perceptual", "vacuity_spearman"] = option("psnr", "What picks the best.")
     save_as: Literal["float32", "float16"] = option("float32", "Precision of the saved weights.")
@@ -208,3 +214,11 @@ def find_configs(name: str) -> list[Path]:
 
 def read_config(path: Path, overrides: Sequence[str] = ()) -> Config:
     return read_settings(path, Config, overrides, {"architecture": _ARCHITECTURES})
+
+
+def read_stage(name: str, overrides: Sequence[str]) -> Config:
+    """For commands that take one stage."""
+    path, *others = find_configs(name)
+    if others:
+        raise SettingsError(f"{name} has three stages. Name one, such as {name}/stage2.")
+    return read_config(path, overrides)

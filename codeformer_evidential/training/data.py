@@ -20,17 +20,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..core.distributed import Processes
 from ..core.errors import InputError, MissingExtraError
 from ..data.degradation import apply_damage
+from ..data.draws import upload
 from ..data.pairs import list_pictures
 from ..data.presets import draw_damage
 from ..data.toning import luma, tone_by
 from ..media import read_picture
 from ..media.picture import aligned_crop
 from ..media.tone import is_monochrome
+from ..models import FACE_SIZE
 from .config import Augmentation
 
 _MAX_MEGAPIXELS = 70
+_RESIDENT_SHARE = 0.15
+"""Of a GPU's memory, the most that faces may take."""
+
+_MOST_SHIFT = 15
 
 
 @lru_cache(2)
@@ -38,33 +45,56 @@ def _order(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(count)
 
 
+@dataclass(frozen=True, slots=True)
+class Faces:
+    pixels: Tensor
+    """(B, 3, 512, 512) uint8."""
+
+    monochrome: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(self.pixels[rows], self.monochrome[rows])
+
+    def to(self, device: torch.device) -> Self:
+        return replace(self, pixels=upload(self.pixels, device)) if self.pixels.is_cpu else self
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(torch.cat([x.pixels for x in parts]), np.concatenate([x.monochrome for x in parts]))
+
+
 class FaceDataset:
-    """Holds names only. Faces come out as (3, 512, 512) uint8."""
+    """Holds names only, unless all the faces fit on a GPU: then each stays there once it has been read."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.names = list_pictures(folder)
         self.skipped: dict[str, str] = {}
         """Why each file that was tried could not be used."""
+        self._resident: dict[str, Faces] = {}
 
     def fingerprint(self) -> str:
         return hashlib.sha256(os.fsencode("\n".join(self.names))).hexdigest()
 
-    def read(self, name: str) -> Tensor | None:
-        if name in self.skipped:
-            return None
+    def read(self, name: str) -> Faces | None:
+        if name in self.skipped or name in self._resident:
+            return self._resident.get(name)
         try:
             picture = read_picture(self.folder / name, _MAX_MEGAPIXELS)
         except (InputError, MissingExtraError) as error:
             self.skipped[name] = str(error)
             return None
         try:
-            return torch.tensor(aligned_crop(picture)).permute(2, 0, 1)
+            crop = aligned_crop(picture)
         except InputError:
             self.skipped[name] = "It is not square, so not an aligned face. `prepare` aligns photos."
             return None
+        return Faces(torch.tensor(crop).permute(2, 0, 1).contiguous()[None], np.array([is_monochrome(crop)]))
 
-    def usable(self, names: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
+    def usable(self, names: Iterable[str]) -> Iterator[tuple[str, Faces]]:
         """Those of `names` that can be read. There must be one."""
         found = False
         for name in names:
@@ -83,36 +113,44 @@ class FaceDataset:
         if not self.names:
             raise InputError(f"{self.folder} has no faces but those for validation. Leave out --validation.")
 
-    def first(self, count: int) -> Tensor:
-        return torch.stack([face for _, face in islice(self.usable(self.names), count)])
+    def first(self, count: int) -> Faces:
+        return Faces.join([face for _, face in islice(self.usable(self.names), count)])
 
-    def hold_out(self, count: int) -> Tensor:
+    def hold_out(self, count: int) -> Faces:
         """Take the last faces, at most a fifth of all, out of training."""
         count = max(1, min(count, len(self.names) // 5))
         names, faces = zip(*islice(self.usable(reversed(self.names)), count), strict=True)
         self.names = self.names[: self.names.index(names[-1])]
         if not self.names:
             raise InputError(f"{self.folder} has too few usable faces: one to train on and one to validate.")
-        return torch.stack(faces)
+        return Faces.join(faces)
 
-    def sample(self, number: int, seed: int) -> Tensor:
+    def sample(self, number: int, seed: int) -> tuple[str, Faces]:
         """The next usable file stands in for one that is not."""
         count = len(self.names)
         epoch, place = divmod(number, count)
         start = _order(count, seed, epoch)[place]
-        return next(self.usable(self.names[(start + step) % count] for step in range(count)))[1]
+        return next(self.usable(self.names[(start + step) % count] for step in range(count)))
 
-    def stream(self, batches: Iterable[Sequence[int]], seed: int, threads: int) -> Generator[Tensor]:
-        """Each batch of sample numbers as (B, 3, 512, 512), read two batches ahead."""
-        pool = ThreadPoolExecutor(threads)
-        ahead: deque[list[Future[Tensor]]] = deque()
+    def stream(self, batches: Iterable[Sequence[int]], seed: int, processes: Processes) -> Generator[Faces]:
+        """Each batch of sample numbers on the device, read two batches ahead."""
+        device, pool = processes.device, ThreadPoolExecutor(processes.reading_threads)
+        room = torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+        fits = len(self.names) * 3 * FACE_SIZE**2 <= _RESIDENT_SHARE * room
+        ahead: deque[list[Future[tuple[str, Faces]]]] = deque()
+
+        def next_batch() -> Faces:
+            found = [(name, face.to(device)) for name, face in (x.result() for x in ahead.popleft())]
+            self._resident.update(found if fits else ())
+            return Faces.join([face for _, face in found])
+
         try:
             for numbers in batches:
                 ahead.append([pool.submit(self.sample, number, seed) for number in numbers])
                 if len(ahead) > 2:
-                    yield torch.stack([future.result() for future in ahead.popleft()])
-            for futures in ahead:
-                yield torch.stack([future.result() for future in futures])
+                    yield next_batch()
+            while ahead:
+                yield next_batch()
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -140,9 +178,8 @@ class Batch:
     monochrome: np.ndarray
 
     @classmethod
-    def of(cls, faces: Tensor, numbers: Sequence[int], seed: int, device: torch.device) -> Self:
-        monochrome = np.array([is_monochrome(face) for face in faces.movedim(1, -1).numpy()])
-        return cls(faces.to(device).float().div_(127.5).sub_(1), numbers, seed, monochrome)
+    def of(cls, faces: Faces, numbers: Sequence[int], seed: int, device: torch.device) -> Self:
+        return cls(faces.to(device).pixels.float().div_(127.5).sub_(1), numbers, seed, faces.monochrome)
 
     def _generators(self, stream: Stream) -> list[np.random.Generator]:
         return [random_for(self.seed, stream, number) for number in self.numbers]
@@ -159,24 +196,36 @@ class Batch:
 
     def augmented(self, settings: Augmentation) -> Self:
         rows = np.stack([generator.random(13, np.float32) for generator in self._generators(Stream.AUGMENT)])
-        mirror, jitter, toning, moves, colours = torch.from_numpy(rows).split([1, 1, 2, 4, 5], 1)
+        mirror, choice, toning, moves, colours = torch.from_numpy(rows).split([1, 1, 2, 4, 5], 1)
         device = self.clean.device
-        clean = torch.where(mirror.to(device)[..., None, None] < 0.5, self.clean.flip(3), self.clean)
-        if len(chosen := (jitter[:, 0] < settings.jitter).nonzero()[:, 0]):
-            moves, colours = (2 * draws[chosen].to(device) - 1 for draws in (moves, colours))
-            chosen = chosen.to(device)
-            clean[chosen] = _recolour(_move(clean[chosen], moves), colours)
+        clean = torch.where(upload(mirror < 0.5, device)[..., None, None], self.clean.flip(3), self.clean)
+        edge = settings.jitter
+        for move, low, high in ((_warp, 0.0, edge), (_shift, edge, edge + settings.shift)):
+            if len(chosen := ((low <= choice) & (choice < high)).nonzero()[:, 0]):
+                places = upload(chosen, device)
+                moved = move(clean[places], 2 * moves[chosen] - 1)
+                clean.index_copy_(0, places, _recolour(moved, upload(2 * colours[chosen] - 1, device)))
         monochrome = self.monochrome | (toning[:, 0] < settings.monochrome).numpy()
         return replace(self, clean=tone_by(clean, settings.monochrome, toning), monochrome=monochrome)
 
 
-def _move(faces: Tensor, draws: Tensor) -> Tensor:
-    """As far as alignment errs on a damaged photo: 8% in size, 5° and 15 pixels."""
-    zoom, angle, right, down = (draws * draws.new_tensor([0.08, 0.087, 0.06, 0.06])).T
+def _warp(faces: Tensor, draws: Tensor) -> Tensor:
+    """As far as alignment errs on a damaged photo: 8% in size, 5° and 15 pixels. `draws` are on the CPU."""
+    if faces.device.type == "mps":  # Older torch has no bicubic sampling there.
+        return _warp(faces.cpu(), draws).to(faces.device)
+    zoom, angle, right, down = (draws * torch.tensor([0.08, 0.087, 0.06, 0.06])).T
     cos, sin = (1 + zoom) * angle.cos(), (1 + zoom) * angle.sin()
-    matrices = torch.stack([cos, -sin, right, sin, cos, down], 1).view(-1, 2, 3)
+    matrices = upload(torch.stack([cos, -sin, right, sin, cos, down], 1).view(-1, 2, 3), faces.device)
     grid = F.affine_grid(matrices, list(faces.shape), align_corners=False)
     return F.grid_sample(faces, grid, "bicubic", "reflection", align_corners=False)
+
+
+def _shift(faces: Tensor, draws: Tensor) -> Tensor:
+    padded, side = F.pad(faces, (_MOST_SHIFT,) * 4, "reflect"), faces.shape[2]
+    corners = (_MOST_SHIFT * (1 + draws[:, 2:])).round().int().tolist()
+    return torch.stack(
+        [face[:, y : y + side, x : x + side] for face, (x, y) in zip(padded, corners, strict=True)]
+    )
 
 
 def _recolour(faces: Tensor, draws: Tensor) -> Tensor:

@@ -13,9 +13,10 @@ from typing import Any
 import torch
 
 from ..core.distributed import Processes
-from ..core.errors import CodeFormerError, OutputError, SettingsError
+from ..core.errors import CodeFormerError, OutputError, SettingsError, first_line
 from ..core.files import PARTIAL_SUFFIX, sha256_of, write_atomically
 from ..core.folders import check_outside
+from ..core.locks import only_writer
 from ..core.weights import MODEL_FILE
 from ..models import Checkpoint, save_checkpoint
 from .assembly import TEACHER_FILE, Sources, build_stage
@@ -26,13 +27,16 @@ from .logger import Logger
 from .losses import ImageLoss
 from .optimiser import learning_rate
 from .restorer_stage import RestorerStage
-from .stage import Clock
+from .stage import Clock, Terms
 from .state import STATE_FILE, Progress, load_state, save_state
 from .trainer import Trainer, validate
 
 BEST_FILE = "best.safetensors"
 _PATIENCE = 5
 """Steps in a row whose loss may fail to be finite."""
+
+_READ_EVERY = 50
+"""Steps between readings of the losses, on a device that has to be waited for."""
 
 _NAMED_SKIPS = 20
 
@@ -87,31 +91,38 @@ class Run:
         if (folder / STATE_FILE).exists():
             self.progress = load_state(folder / STATE_FILE, self.progress.run, self.trainer.tensors())
         self.logger: Logger | None = None
+        self.minutes = config.minutes
+        self.failures, self.validated_at = 0, self.progress.seconds
 
     @property
     def spent(self) -> float:
-        steps, minutes = self.config.steps or math.inf, self.config.minutes or math.inf
+        steps, minutes = self.config.steps or math.inf, self.minutes or math.inf
         return max(self.progress.step / steps, self.progress.seconds / 60 / minutes)
 
-    def train(self) -> None:
-        """Until the budget is spent. The result is the folder's `model.safetensors`."""
+    def train(self, deadline: float | None = None) -> None:
+        """Until the budget is spent. The result is the folder's `model.safetensors`.
+
+        A `deadline`, as `time.time` counts, replaces the config's minutes.
+        """
         self.processes.wait()
         with ExitStack() as stack:
-            if self.processes.leads:
-                self._open_folder()
-                self.logger = stack.enter_context(Logger(self.folder, self.progress.step))
-                verb = f"resuming at step {self.progress.step}" if self.progress.step else "starting"
-                faces = f"{len(self.faces.names)} faces and {len(self.held_out)} to validate"
-                self.logger.say(f"Stage {self.config.stage} in {self.folder}: {verb}, with {faces}.")
+            self.processes.leader(lambda: self._open_folder(stack))
+            started = time.time()
             if not self.progress.history:
                 self._validate_and_save()
+            if deadline:
+                # The last validation will take about as long as the first.
+                self.minutes = max(1e-3, (self.progress.seconds + deadline + started - 2 * time.time()) / 60)
             if self.spent < 1:
                 self._steps()
+            elif self.logger:
+                self._save_missing()
             if self.logger and self.progress.skipped:
                 self.logger.say(f"Unusable pictures skipped: {len(self.progress.skipped)}.")
         self.processes.wait()
 
-    def _open_folder(self) -> None:
+    def _open_folder(self, stack: ExitStack) -> None:
+        stack.enter_context(only_writer(self.folder))
         # The state comes first: it marks the folder as this run's.
         if not (self.folder / STATE_FILE).exists():
             save_state(self.folder / STATE_FILE, self.progress, self.trainer.tensors())
@@ -119,40 +130,65 @@ class Run:
             leftover.unlink()
         if isinstance(self.trainer.stage, RestorerStage) and not (self.folder / TEACHER_FILE).exists():
             save_checkpoint(vqgan_checkpoint(self.trainer.stage.teacher), self.folder / TEACHER_FILE)
+        self.logger = stack.enter_context(Logger(self.folder, self.progress.step))
+        verb = f"resuming at step {self.progress.step}" if self.progress.step else "starting"
+        faces = f"{len(self.faces.names)} faces and {len(self.held_out)} to validate"
+        self.logger.say(f"Stage {self.config.stage} in {self.folder}: {verb}, with {faces}.")
+
+    def _save_missing(self) -> None:
+        """The state holds a finished run's weights, whatever has become of their file."""
+        if not (path := self.folder / MODEL_FILE).exists() or not path.stat().st_size:
+            with self.trainer.ema.applied():
+                save_checkpoint(self._checkpoint(self.progress.history[-1]["validation"]), path)
 
     def _steps(self) -> None:
-        progress, failures = self.progress, 0
-        threads = self.processes.reading_threads
-        batches = self.faces.stream(map(self.trainer.share, count(progress.step)), self.config.seed, threads)
-        origin = time.monotonic() - progress.seconds
+        config, progress, processes = self.config, self.progress, self.processes
+        batches = self.faces.stream(map(self.trainer.share, count(progress.step)), config.seed, processes)
+        origin, first = time.monotonic() - progress.seconds, progress.step
+        read_every = 1 if processes.device.type == "cpu" else _READ_EVERY
+        unread: list[tuple[Terms, dict[str, float]]] = []
         with closing(batches):
             while self.spent < 1:
-                epoch = progress.step * self.config.batch / len(self.faces.names)
+                epoch = progress.step * config.batch / len(self.faces.names)
                 clock, started = Clock(progress.step, epoch, self.spent), time.monotonic()
                 faces = next(batches)
-                waited = time.monotonic() - started
+                known = {"data_seconds": time.monotonic() - started}
                 terms = self.trainer.step(faces, clock)
-                failures = 0 if terms else failures + 1
-                # All processes go by the leader's clock, or they would stop at different steps.
-                progress.step, progress.seconds = (
-                    clock.step + 1,
-                    self.processes.gather(time.monotonic() - origin)[0],
+                known["step_seconds"] = time.monotonic() - started
+                unread.append(
+                    (terms, known | {"rate": learning_rate(config.optimiser, clock.step, clock.progress)})
                 )
-                if failures and (failures == _PATIENCE or self.spent >= 1):
+                progress.step += 1
+                if processes.count == 1 or progress.step % read_every == 0:
+                    # All processes go by the leader's clock, or they would stop at different steps.
+                    progress.seconds = processes.gather(time.monotonic() - origin)[0]
+                if (due := self._validation_due()) or progress.step % read_every == 0:
+                    self._read(unread)
+                if self.failures >= (min(_PATIENCE, progress.step - first) if self.spent >= 1 else _PATIENCE):
                     raise DivergedError("loss", progress.step)
-                self._show(clock, terms, {"data_seconds": waited, "step_seconds": time.monotonic() - started})
-                if terms and (self.spent >= 1 or progress.step % self.config.check_every == 0):
+                if due and (not self.failures or self.spent >= 1):
                     self._validate_and_save()
 
-    def _show(self, clock: Clock, terms: dict[str, float] | None, times: dict[str, float]) -> None:
-        if self.logger and terms:
-            rate = learning_rate(self.config.optimiser, clock.step, clock.progress)
-            self.logger.stepped(self.progress.step, self.spent, terms | times | {"rate": rate})
-        elif self.logger:
-            self.logger.say(f"step {self.progress.step}: the loss is not finite, so the step is left out.")
+    def _validation_due(self) -> bool:
+        config, progress = self.config, self.progress
+        late = progress.seconds - self.validated_at >= 60 * (config.check_minutes or math.inf)
+        return late or self.spent >= 1 or progress.step % config.check_every == 0
+
+    def _read(self, unread: list[tuple[Terms, dict[str, float]]]) -> None:
+        """The latest steps' terms, in one transfer."""
+        values = iter(torch.stack([x for terms, _ in unread for x in terms.values()]).tolist())
+        for step, (names, known) in enumerate(unread, self.progress.step - len(unread) + 1):
+            terms = {name: next(values) for name in names}
+            self.failures = 0 if all(map(math.isfinite, terms.values())) else self.failures + 1
+            if self.logger and not self.failures:
+                self.logger.stepped(step, self.spent, terms | known)
+            elif self.logger and self.failures <= _PATIENCE:
+                self.logger.say(f"step {step}: the loss is not finite, so its gradients are left out.")
+        unread.clear()
 
     def _validate_and_save(self) -> None:
         skipped = {k: v for each in self.processes.gather(self.faces.skipped.copy()) for k, v in each.items()}
+        self.validated_at = self.progress.seconds
         if self.logger is None:
             return
         progress, config = self.progress, self.config
@@ -162,7 +198,7 @@ class Run:
                 self.logger.say(f"Skipped {name}: {skipped[name]}")
         with self.trainer.ema.applied():
             with self.trainer.autocast():
-                figures, sheet = validate(self.trainer.stage, self.held_out, self.processes.device)
+                figures, sheet = validate(self.trainer, self.held_out)
             if not all(map(math.isfinite, figures.values())):
                 raise DivergedError("validation result", progress.step)
             checkpoint = self._checkpoint(figures)
@@ -218,13 +254,14 @@ def train(configs: Sequence[Config], sources: Sources, folder: Path, processes: 
     return folder / MODEL_FILE
 
 
-def train_stage(config: Config, sources: Sources, folder: Path, processes: Processes) -> None:
+def train_stage(
+    config: Config, sources: Sources, folder: Path, processes: Processes, deadline: float | None = None
+) -> None:
     if processes.device.type == "cuda":
         torch.backends.cudnn.benchmark = True
     try:
-        Run(config, sources, folder, processes).train()
+        Run(config, sources, folder, processes).train(deadline)
     except torch.OutOfMemoryError as error:
         raise SettingsError(
-            f"{config.micro_batch} faces at once do not fit in memory. Lower it with --set micro_batch=N: "
-            "the result stays the same."
+            f"Training does not fit in the memory of {processes.device} ({first_line(error)})."
         ) from error

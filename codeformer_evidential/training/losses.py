@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from ..data.toning import to_levels
 from ..evaluation.perceptual import lpips_network
-from ..evidential import annealed, evidential_loss, softmax_loss, vacuity_loss
-from ..models import GRID_SIZE
+from ..evidential import evidential_loss, softmax_loss, vacuity_loss
+from ..faces.alignment import TEMPLATE
+from ..models import FACE_SIZE, GRID_SIZE
+from ..models.layers import GroupNorm
 from .backbones import BACKBONES, load_backbone
+from .compiler import Compiler
 from .config import Objective, PictureLoss
 
 Views = dict[str, list[Tensor]]
@@ -39,7 +42,7 @@ class Discriminator(nn.Module):
         heads = {"pixels": [nn.Sequential(*_patch_scorer(3, widths, 4))]}
         for name, levels in feature_widths.items():
             heads[name] = [
-                nn.Sequential(nn.GroupNorm(1, width), *_patch_scorer(width, [_FEATURE_HEAD_WIDTH], 1))
+                nn.Sequential(GroupNorm(width, 1, 1e-5), *_patch_scorer(width, [_FEATURE_HEAD_WIDTH], 1))
                 for width in levels[-_JUDGED_LEVELS:]
             ]
         self.heads = nn.ModuleDict({name: nn.ModuleList(each) for name, each in heads.items()})
@@ -50,6 +53,23 @@ class Discriminator(nn.Module):
             for name, maps in views.items()
             for head, x in zip(self.heads[name].children(), maps[-_JUDGED_LEVELS:], strict=True)
         ]
+
+    def generator_loss(self, fake: Views) -> Tensor:
+        return -_face_mean(self(fake))
+
+    def hinge_loss(self, fake: Views, real: Views) -> Tensor:
+        return _face_mean([F.relu(1 + x) for x in self(fake)]) + _face_mean(
+            [F.relu(1 - x) for x in self(real)]
+        )
+
+
+def eyes_and_mouth() -> Tensor:
+    """(512, 512): 1 where an aligned face has its eyes, glasses and teeth, falling softly to 0."""
+    left_eye, right_eye, _, *corners = torch.tensor(TEMPLATE).float()
+    down, across = torch.arange(FACE_SIZE)[:, None], torch.arange(FACE_SIZE)
+    ovals = (left_eye, 70, 48), (right_eye, 70, 48), ((corners[0] + corners[1]) / 2, 70, 36)
+    radii = [torch.hypot((across - x) / width, (down - y) / height) for (x, y), width, height in ovals]
+    return (3 * (1.33 - torch.stack(radii).amin(0))).clamp(0, 1)
 
 
 def _face_mean(maps: Sequence[Tensor]) -> Tensor:
@@ -73,7 +93,8 @@ class ImageLoss:
     """Every loss is (B,) and depends on its own face alone, so batches can be split at will."""
 
     def __init__(self, settings: PictureLoss, backbones: Path | None, device: torch.device) -> None:
-        self.settings = settings
+        self.settings, self.compiler = settings, Compiler()
+        self.weights = 1 + settings.eyes_and_mouth * eyes_and_mouth().to(device)
         self.backbones = {
             name: load_backbone(name, backbones, device) for name in BACKBONES if getattr(settings, name)
         }
@@ -86,7 +107,7 @@ class ImageLoss:
     def _views(self, images: Tensor, shift: tuple[int, int]) -> Views:
         # A fixed grid of strides would print itself on the generator's output.
         rolled = images.roll(shift, (2, 3)).contiguous(memory_format=torch.channels_last)
-        return {"pixels": [rolled]} | {name: backbone(rolled) for name, backbone in self.backbones.items()}
+        return {"pixels": [rolled]} | {name: self.compiler(x, rolled) for name, x in self.backbones.items()}
 
     def perceptual(self, output: Tensor, clean: Tensor) -> Tensor | None:
         """The sum of the feature distances in use, for validation."""
@@ -102,22 +123,20 @@ class ImageLoss:
         terms = {"l1": (picture - clean).abs().mean((1, 2, 3))}
         anchor = terms["l1"]
         if self.lpips:
-            terms["lpips"] = self.lpips(picture, clean).flatten().float()
+            terms["lpips"] = self.compiler(self.lpips, picture, clean).flatten().float()
             anchor = anchor + self.settings.lpips * terms["lpips"]
         fake, real = self._views(picture, shift), self._views(clean, shift)
         ratios = {name: getattr(self.settings, name) for name in self.backbones}
-        terms |= {name: _distance(fake[name], real[name]) for name in self.backbones}
+        terms |= {name: self.compiler(_distance, fake[name], real[name]) for name in self.backbones}
         if self.discriminator and progress >= self.settings.adversarial_from:
-            scores = self.discriminator(fake)
-            terms["adversarial"], ratios["adversarial"] = -_face_mean(scores), self.settings.adversarial
+            terms["adversarial"] = self.compiler(self.discriminator.generator_loss, fake)
+            ratios["adversarial"] = self.settings.adversarial
             detached = {name: [x.detach() for x in maps] for name, maps in fake.items()}
-            hinges = [F.relu(1 + x) for x in self.discriminator(detached)]
-            terms["discriminator"] = _face_mean(hinges) + _face_mean(
-                [F.relu(1 - x) for x in self.discriminator(real)]
-            )
+            terms["discriminator"] = self.compiler(self.discriminator.hinge_loss, detached, real)
         gradient = _balanced(picture, anchor, [(terms[name], ratio) for name, ratio in ratios.items()])
+        gradient = gradient * self.weights if self.settings.eyes_and_mouth else gradient
         loss = (output.float() * gradient).sum((1, 2, 3)) + terms.get("discriminator", 0)
-        return loss, terms
+        return loss, {name: term.detach() for name, term in terms.items()}
 
 
 def _balanced(picture: Tensor, anchor: Tensor, others: Sequence[tuple[Tensor, float]]) -> Tensor:
@@ -135,8 +154,8 @@ _HALF_WRONG = 10.0
 """The mean absolute error of a cell, on the 0–255 scale, at which vacuity should be one half."""
 
 
-def code_loss(objective: Objective, logits: Tensor, target: Tensor, epoch: float) -> Tensor:
-    """(B,), the mean over positions."""
+def code_loss(objective: Objective, logits: Tensor, target: Tensor, kl_weight: Tensor) -> Tensor:
+    """(B,), the mean over positions. `kl_weight` is the annealed one."""
     if objective.tracking or objective.read_out == "softmax":
         return softmax_loss(logits, target).mean(-1)
     return evidential_loss(
@@ -144,7 +163,7 @@ def code_loss(objective: Objective, logits: Tensor, target: Tensor, epoch: float
         target,
         objective.read_out,
         fit=objective.fit,
-        kl_weight=annealed(objective.kl_weight, epoch, objective.kl_ramp),
+        kl_weight=kl_weight if objective.kl_weight else 0,
         correct_evidence=objective.correct_evidence,
     ).mean(-1)
 

@@ -31,7 +31,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(5):
         gram = x @ x.mT
-        x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
 
 
@@ -40,7 +40,9 @@ class Optimiser:
 
     def __init__(self, module: nn.Module, settings: Optimisation, precision: torch.dtype) -> None:
         self.settings, self.precision = settings, precision
-        self.parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
+        self.parameters: dict[str, Tensor] = {
+            name: p for name, p in module.named_parameters() if p.requires_grad
+        }
         self.state: dict[str, Tensor] = {}
         for name, parameter in self.parameters.items():
             self.state[f"mean/{name}"] = torch.zeros_like(parameter)
@@ -84,6 +86,7 @@ class Optimiser:
             squares,
             [],
             steps,
+            foreach=any(not gradient.is_cpu for gradient in gradients.values()),
             amsgrad=False,
             beta1=self.settings.momentum,
             beta2=0.99,
@@ -94,13 +97,16 @@ class Optimiser:
         )
 
     def _muon(self, gradients: Mapping[str, Tensor], rate: float) -> None:
-        keep = self.settings.momentum
-        nesterov = [g.lerp(self.state[f"mean/{n}"].lerp_(g, 1 - keep), keep) for n, g in gradients.items()]
-        updates = orthogonalise(torch.stack(nesterov).flatten(2).to(self.precision))
+        keep, parameters = self.settings.momentum, [self.parameters[name] for name in gradients]
+        means, latest = [self.state[f"mean/{name}"] for name in gradients], list(gradients.values())
+        torch._foreach_lerp_(means, latest, 1 - keep)
+        nesterov = torch.stack(torch._foreach_lerp(latest, means, keep))
+        updates = orthogonalise(nesterov.flatten(2).to(self.precision))
         # This gives an update the size of Adam's, so that one rate serves both.
         scale = 0.2 * math.sqrt(max(updates.shape[1:]))
-        for name, update in zip(gradients, updates, strict=True):
-            self.parameters[name].sub_(update.reshape(self.parameters[name].shape), alpha=rate * scale)
+        torch._foreach_sub_(
+            parameters, nesterov.copy_(updates.reshape_as(nesterov)).unbind(), alpha=rate * scale
+        )
 
 
 class EMA:

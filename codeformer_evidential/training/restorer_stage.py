@@ -1,7 +1,6 @@
 """Stage II, which predicts the clean face's codes from a damaged one, and Stage III, which also decodes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from operator import attrgetter
 from typing import cast
 
@@ -9,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from ..core.distributed import Processes
-from ..evidential import blend_codes
+from ..data.draws import upload
+from ..evidential import annealed, blend_codes
 from ..evidential.memory import CONTEXT_SIZES, MemoryHead, etp_loss
 from ..models import GRID_SIZE, VQGAN, Checkpoint, CodeFormer, InferenceDefaults, Prediction
 from .config import Config, Part, Phase
@@ -55,18 +54,13 @@ class ETPObjective:
         drawn = self.memory.draw(torch.Generator().manual_seed(int(rng.integers(2**62))))
         written = torch.zeros(self.batch, GRID_SIZE**2, dtype=torch.bool)
         written.view(-1)[rng.choice(written.numel(), rng.integers(*CONTEXT_SIZES), replace=False)] = True
-        here = written[[number % self.batch for number in batch.numbers]].to(tokens.device)
+        own = written[[number % self.batch for number in batch.numbers]]
+        here = upload(own.flatten().nonzero()[:, 0], tokens.device)
         with torch.autocast(tokens.device.type, enabled=False):
             embedding = self.embed(tokens)
             logits, read_out = self.memory(embedding, drawn)
-            self.update += self.memory.update(embedding[here], logits[here].softmax(-1), target[here], drawn)
+            self.update += self.memory.update(embedding.flatten(0, 1)[here], target.flatten()[here], drawn)
             return etp_loss(logits, read_out, target).mean(-1)
-
-    def end_step(self, processes: Processes, *, finite: bool) -> None:
-        processes.add_up([self.update])
-        if finite:
-            self.memory.apply_update(self.update)
-        self.update.zero_()
 
 
 class EncoderCache:
@@ -110,7 +104,7 @@ class RestorerStage(Stage):
             parametrize.register_parametrization(classifier, "weight", SharedRow(classifier.weight))
         self.etp = ETPObjective(network, config) if config.objective.memory else None
         if self.etp:
-            self.state = {"memory": self.etp.memory.cells}
+            self.state, self.gathered = {"memory": self.etp.memory.cells}, (self.etp.update,)
         prefixes = tuple(prefix for part in parts for prefix in _PREFIXES[part])
         for name, parameter in network.named_parameters():
             parameter.requires_grad_(name.startswith(prefixes))
@@ -120,17 +114,20 @@ class RestorerStage(Stage):
         return self.teacher.quantize.nearest(self.teacher.encoder(clean)[0])
 
     def loss(self, batch: Batch, clock: Clock) -> tuple[Tensor, Terms]:
-        phase, objective = self.config.phase_at(clock.progress), self.config.objective
+        phase, objective, run = self.config.phase_at(clock.progress), self.config.objective, self.compiler
         decodes = self.config.stage == 3 and phase.picture_every and clock.step % phase.picture_every == 0
         presets = phase.damage if decodes or self.config.stage == 2 else ("heavy",)
         batch, target, latent, features = self._encode(batch, presets)
-        tokens = self.network.trunk(latent)
+        if not self.config.picture.reaches_encoder:
+            features = {size: x.detach() for size, x in features.items()}
+        tokens = run(self.network.trunk, latent)
         prediction = self.network.classify(tokens, latent, features)
+        kl_weight = tokens.new_full((), annealed(objective.kl_weight, clock.epoch, objective.kl_ramp))
         terms = {
             "code": self.etp.loss(tokens, target, batch, clock)
             if self.etp
-            else code_loss(objective, prediction.logits, target, clock.epoch),
-            "feature": (prediction.latent.float() - self.network.quantize(target)).square().mean((1, 2, 3)),
+            else run(code_loss, objective, prediction.logits, target, kl_weight),
+            "feature": (latent.float() - self.network.quantize(target)).square().mean((1, 2, 3)),
         }
         loss = objective.weight * terms["code"] + objective.feature_weight * terms["feature"]
         if decodes:
@@ -138,8 +135,8 @@ class RestorerStage(Stage):
             on_pixels, more = self.picture_loss(output, batch, clock)
             loss, terms = loss + on_pixels, terms | more
         if objective.tracking:
-            output = output if decodes else self._restore(prediction, self.defaults.fidelity_weight)
-            terms["tracking"] = tracking_loss(prediction.logits, cell_errors(output, batch.clean))
+            output = output if decodes else run(self._restore, prediction, self.defaults.fidelity_weight)
+            terms["tracking"] = run(tracking_loss, prediction.logits, cell_errors(output, batch.clean))
             loss = loss + objective.weight * terms["tracking"]
         return loss, terms
 
@@ -150,7 +147,10 @@ class RestorerStage(Stage):
         if self.encodings is not None and (known := self.encodings.get(batch.numbers)):
             return batch, *known, {}
         damaged, batch = batch.damaged(presets)
-        labels, (latent, features) = self._label(batch.clean), self.network.encoder(damaged)
+        labels, (latent, features) = (
+            self.compiler(self._label, batch.clean),
+            self.compiler(self.network.encoder, damaged),
+        )
         if self.encodings is not None:
             self.encodings.put(batch.numbers, labels, latent)
         return batch, labels, latent, features
@@ -166,16 +166,12 @@ class RestorerStage(Stage):
             opinion, counts = self.network.opinion(prediction), batch.draw(Stream.TOP_T, phase.top_t)
             blends = {count: blend_codes(opinion, self.network.codebook, count, 0.0) for count in set(counts)}
             codes = torch.stack([blends[count][face] for face, count in enumerate(counts)])
-        if not self.config.picture.reaches_encoder:
-            prediction = replace(prediction, features={n: x.detach() for n, x in prediction.features.items()})
-        fidelity = codes.new_tensor(
-            batch.draw(Stream.FIDELITY, phase.fidelity), dtype=prediction.latent.dtype
-        )
-        return self.network.decode(codes, prediction, fidelity.view(-1, 1, 1, 1))
+        fidelity = upload(batch.draw(Stream.FIDELITY, phase.fidelity), codes.device, prediction.latent.dtype)
+        return self.compiler(self.network.decode, codes, prediction, fidelity.view(-1, 1, 1, 1))
 
-    def end_step(self, clock: Clock, processes: Processes, *, finite: bool) -> None:
+    def end_step(self, clock: Clock, finite: Tensor) -> None:
         if self.etp:
-            self.etp.end_step(processes, finite=finite)
+            self.etp.memory.apply_update(self.etp.update.where(finite, self.etp.memory.cells))
 
     def infer(self, batch: Batch) -> tuple[Terms, Terms]:
         damaged, batch = batch.damaged(self.config.phases[0].damage)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..core.distributed import Processes
 from ..models import VQGAN, Checkpoint
+from .compiler import Compiler
 from .config import Config
 from .data import Batch, Stream, random_for
 from .losses import ImageLoss
@@ -26,6 +26,9 @@ class Clock:
 class Stage(ABC):
     def __init__(self, config: Config, network: VQGAN, image_loss: ImageLoss | None) -> None:
         self.config, self.network, self.image_loss = config, network, image_loss
+        self.compiler = image_loss.compiler if image_loss else Compiler()
+        self.gathered: tuple[Tensor, ...] = ()
+        """Sums that `loss` adds to. The trainer adds them up over the processes, and zeroes them."""
         self.state: dict[str, Tensor] = {}
         """What a resumed run needs beside the learnt parameters."""
 
@@ -34,8 +37,8 @@ class Stage(ABC):
         """The loss of each face, and the terms to log."""
 
     @abstractmethod
-    def end_step(self, clock: Clock, processes: Processes, *, finite: bool) -> None:
-        """Called after each step. One whose gradients were not `finite` changed no weight."""
+    def end_step(self, clock: Clock, finite: Tensor) -> None:
+        """What the step gathered counts only if it was `finite`, a boolean on the device."""
 
     @abstractmethod
     def infer(self, batch: Batch) -> tuple[Terms, Terms]:

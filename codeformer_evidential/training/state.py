@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 STATE_FILE = "state.safetensors"
 _METADATA_KEY = "codeformer_evidential_training"
 
-_MAY_CHANGE = {"steps", "minutes", "micro_batch", "precision", "check_every"}
+_MAY_CHANGE = {"steps", "minutes", "micro_batch", "precision", "compile", "check_every", "check_minutes"}
 
 
 @dataclass(kw_only=True, slots=True)

@@ -1,5 +1,6 @@
 """One step of any stage (accumulate, add up over the processes, update), and its validation."""
 
+import gc
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,16 +10,26 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from ..core.console import say
 from ..core.devices import choose_precision
 from ..core.distributed import Processes
+from ..core.errors import first_line
 from ..evaluation.metrics import spearman
-from .data import Batch
+from .data import Batch, Faces
 from .losses import cell_errors, psnr
 from .optimiser import EMA, Optimiser
-from .stage import Clock, Stage
+from .stage import Clock, Stage, Terms
+
+# Compiling takes about three minutes.
+_COMPILED_STEPS, _COMPILED_MINUTES = 2000, 8
+_SHEET_FACES = 4
+_SEED = 2**32
+"""Beyond any config's seed, so that all runs validate alike and none has trained on this damage."""
 
 
 class Trainer:
+    """A step never waits for the device: no value comes back from it, and nothing branches on one."""
+
     def __init__(self, stage: Stage, processes: Processes) -> None:
         self.stage, self.processes, self.config = stage, processes, stage.config
         self.precision = choose_precision(self.config.precision, processes.device)
@@ -28,6 +39,12 @@ class Trainer:
                 stage.image_loss.discriminator, self.config.discriminator_optimiser, self.precision
             )
         self.ema = EMA(self.optimisers["network"].parameters, self.config.ema)
+        self.micro_batch = self.config.micro_batch
+        repays = (self.config.steps or math.inf) >= _COMPILED_STEPS and (
+            self.config.minutes or math.inf
+        ) >= _COMPILED_MINUTES
+        wanted = self.config.compile
+        stage.compiler.enabled = processes.device.type == "cuda" and repays if wanted is None else wanted
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.processes.device.type, torch.bfloat16, self.precision == torch.bfloat16)
@@ -46,28 +63,57 @@ class Trainer:
         numbers, distinct = range(start, start + size), self.config.samples
         return [number % distinct for number in numbers] if distinct else numbers
 
-    def step(self, faces: Tensor, clock: Clock) -> dict[str, float] | None:
-        """The mean of each term, or None, with nothing changed, if the loss or a gradient is not finite."""
-        totals = self._accumulate(faces, clock)
+    def step(self, faces: Faces, clock: Clock) -> Terms:
+        """The mean of each term, on the device. If any is not finite, the gradients count as zero."""
+        totals = self._accumulate_somehow(faces, clock)
         gradients = [g for optimiser in self.optimisers.values() for g in optimiser.gradients().values()]
-        self.processes.add_up([*gradients, *totals.values()])
+        self.processes.add_up([*gradients, *totals.values(), *self.stage.gathered])
         totals["gradient"] = torch.nn.utils.get_total_norm(gradients)
-        terms = dict(zip(totals, torch.stack(list(totals.values())).tolist(), strict=True))
-        finite = all(map(math.isfinite, terms.values()))
+        finite = torch.stack(list(totals.values())).isfinite().all()
+        # As integers, since NaN times 0 is NaN.
+        torch._foreach_mul_([gradient.view(torch.int32) for gradient in gradients], finite.int())
         for optimiser in self.optimisers.values():
-            if finite:
-                optimiser.step(clock.step, clock.progress)
-            optimiser.clear()
-        if finite:
-            self.ema.update(clock.step)
-        self.stage.end_step(clock, self.processes, finite=finite)
-        return terms if finite else None
+            optimiser.step(clock.step, clock.progress)
+        self.ema.update(clock.step)
+        self.stage.end_step(clock, finite)
+        self._clear()
+        return totals
 
-    def _accumulate(self, faces: Tensor, clock: Clock) -> dict[str, Tensor]:
+    def _clear(self) -> None:
+        for optimiser in self.optimisers.values():
+            optimiser.clear()
+        for tensor in self.stage.gathered:
+            tensor.zero_()
+
+    def _accumulate_somehow(self, faces: Faces, clock: Clock) -> Terms:
+        """With fewer faces at once, or without compiling, if it must. Neither changes the result."""
+        compiler = self.stage.compiler
+        while True:
+            try:
+                with compiler.active():
+                    return self._accumulate(faces, clock)
+            except torch.OutOfMemoryError:
+                if min(self.micro_batch, len(faces)) == 1:
+                    raise
+                self.micro_batch = -(-min(self.micro_batch, len(faces)) // 2)
+                say(f"Out of memory: going on with micro_batch {self.micro_batch}.", stderr=True)
+                if compiler.enabled:
+                    torch.compiler.reset()
+            except (
+                Exception
+            ) as error:  # Dynamo's, Inductor's, Triton's and the C compiler's have no common base.
+                if not compiler.enabled:
+                    raise
+                compiler.enabled = False
+                say(f"Compiling failed ({first_line(error)}): going on without.", stderr=True)
+            self._clear()
+            gc.collect()  # The failed pass's tensors hang on its traceback.
+
+    def _accumulate(self, faces: Faces, clock: Clock) -> Terms:
         config, device, numbers = self.config, self.processes.device, self.share(clock.step)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
-        for start in range(0, len(faces), config.micro_batch):
-            part = slice(start, start + config.micro_batch)
+        for start in range(0, len(faces), self.micro_batch):
+            part = slice(start, start + self.micro_batch)
             batch = Batch.of(faces[part], numbers[part], config.seed, device).augmented(config.augment)
             with self.autocast():
                 loss, terms = self.stage.loss(batch, clock)
@@ -77,18 +123,14 @@ class Trainer:
         return totals
 
 
-_SHEET_FACES = 4
-_SEED = 2**32
-"""Beyond any config's seed, so that all runs validate alike and none has trained on this damage."""
-
-
 @torch.no_grad()
-def validate(stage: Stage, faces: Tensor, device: torch.device) -> tuple[dict[str, float], np.ndarray]:
+def validate(trainer: Trainer, faces: Faces) -> tuple[dict[str, float], np.ndarray]:
     """The figures, and an RGB sheet with a face a row: the stage's pictures, then the clean one."""
     found: dict[str, list[Tensor]] = defaultdict(list)
-    rows = []
-    for numbers in torch.arange(len(faces)).split(stage.config.micro_batch):
-        batch = Batch.of(faces[numbers], numbers.tolist(), _SEED, device)
+    stage, rows = trainer.stage, []
+    for start in range(0, len(faces), trainer.micro_batch):
+        part = slice(start, start + trainer.micro_batch)
+        batch = Batch.of(faces[part], range(len(faces))[part], _SEED, trainer.processes.device)
         pictures, seen = stage.infer(batch)
         target = pictures.pop("target")
         for name, picture in pictures.items():
@@ -99,7 +141,7 @@ def validate(stage: Stage, faces: Tensor, device: torch.device) -> tuple[dict[st
             seen["perceptual"] = distance
         for name, values in seen.items():
             found[name].append(values.cpu())
-        if numbers[0] < _SHEET_FACES:
+        if start < _SHEET_FACES:
             rows.append(torch.cat([x.float() for x in (*pictures.values(), target)], 3).cpu())
     sheet = rearrange(torch.cat(rows)[:_SHEET_FACES].nan_to_num(), "b c h w -> (b h) w c")
     levels = (sheet * 127.5 + 127.5).round().clamp(0, 255).byte().contiguous().numpy()

@@ -26,11 +26,12 @@ def test_the_risk_of_whole_parameters_is_a_harmonic_sum():
     assert loss.item() == pytest.approx(1 / 2 + 1 / 3 + 1 / 4)
 
 
-def test_the_rule_writes_label_and_prediction_by_attention():
+def test_the_rule_writes_the_label_and_the_embeddings_softmax_by_attention():
     memory = Memory(2)
     memory.cells.fill_(0.5)
-    # A zero embedding attends to all 20 cells alike, and three samples are always all taken.
-    memory.write(torch.zeros(3, 2), torch.tensor([[0.25, 0.75]] * 3), torch.tensor([0, 0, 1]))
+    # Equal keys get equal attention, and three samples are always all taken.
+    torch.nn.init.zeros_(memory.keys.weight)
+    memory.write(torch.tensor([[1.0, 3.0]] * 3).log(), torch.tensor([0, 0, 1]))
     expected = [math.tanh(0.99 * 0.5 + 0.01 * total / 20) for total in (2 + 0.75, 1 + 2.25)]
     torch.testing.assert_close(memory.cells, torch.tensor([expected] * 20))
 
@@ -47,7 +48,7 @@ def test_attention_reads_the_cell_that_matches():
 def test_a_context_forgets_all_but_the_last_batch():
     context = Context(3)
     for label in (0, 2):
-        context.write(torch.full((5, 3), float(label)), torch.rand(5, 3), torch.full((5,), label))
+        context.write(torch.full((5, 3), float(label)), torch.full((5,), label))
     assert context.cells.unique().tolist() == [2]
     assert context.labels.unique(dim=0).tolist() == [[0, 0, 1]]
 

@@ -165,3 +165,47 @@ def test_the_manuals_example_learns_and_doubts_its_mistakes():
     right = names["guesses"] == names["labels"]
     assert right.float().mean() > 0.8
     assert names["vacuity"][~right].mean() > 1.5 * names["vacuity"][right].mean()
+
+
+@pytest.mark.parametrize("loss", [evidential_loss, softmax_loss])
+@pytest.mark.parametrize("target", [[1], 1, [[1]] * 4, [0.0, 1, 2, 1], [[0.5, 0.5, 0]], [[0, 1, 0]] * 4])
+def test_a_target_of_another_shape_is_refused(loss, target):
+    with pytest.raises(
+        ValueError, match=r"must be classes of shape \(4,\) or probabilities of shape \(4, 3\)"
+    ):
+        loss(torch.zeros(4, 3), torch.tensor(target))
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_the_label_minus_100_costs_nothing_and_teaches_nothing(fit):
+    logits, options = torch.randn(3, 4, generator=torch.manual_seed(0)) - 1, {"fit": fit, "kl_weight": 1.0}
+    found = value_and_gradient(logits, [2, -100, 0], **options)
+    for ours, plain in zip(found, value_and_gradient(logits, [2, 0, 0], **options), strict=True):
+        assert torch.equal(ours[::2], plain[::2]) and not ours[1].any() and plain[1].any()
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_soft_labels_weigh_the_hard_ones_and_spare_their_share_of_the_evidence(activation, fit):
+    logits, soft = np.array([1.5, -0.7, 0.3, -2.0]), np.array([0.5, 0.3, 0.2, 0.0])
+    correct, (evidence, slope) = activation != "relu", CLOSED_ACTIVATIONS[activation](logits)
+    values, gradients = zip(
+        *(closed_form(logits, k, activation, fit, 0, correct) for k in range(4)), strict=True
+    )
+    divergence, pull = closed_divergence(1 + (1 - soft) * evidence, np.zeros(4))
+    options = {"fit": fit, "kl_weight": 0.5, "correct_evidence": correct}
+    value, gradient = value_and_gradient(torch.tensor(logits), soft, activation, **options)
+    np.testing.assert_allclose(value, soft @ values + 0.5 * divergence, 1e-6)
+    np.testing.assert_allclose(gradient, soft @ gradients + 0.5 * pull * (1 - soft) * slope, 1e-6, 1e-9)
+    hard, hot = (
+        value_and_gradient(torch.tensor(logits), x, activation, **options) for x in (1, np.eye(4)[1])
+    )
+    torch.testing.assert_close(hot, hard)
+
+
+@pytest.mark.parametrize("target", [[2, -100], [[0.2, 0, 0.8], [0, 1.0, 0]]])
+def test_softmax_loss_takes_what_cross_entropy_takes(target):
+    logits, target = torch.randn(2, 3, generator=torch.manual_seed(0)), torch.tensor(target)
+    torch.testing.assert_close(
+        softmax_loss(logits, target), F.cross_entropy(logits, target, reduction="none")
+    )

@@ -1,4 +1,7 @@
 import json
+import shutil
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ import torch
 from PIL import Image
 
 from codeformer_evidential.cli import main
+from codeformer_evidential.training.trainer import Trainer
 
 # The smallest network that has every part.
 COMMON = """
@@ -67,11 +71,39 @@ def train(faces):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, train, configs):
+def killed(tmp_path_factory):
+    """`trained` fills its subfolder 1, 2 and 3 with what a kill in that stage's last step would leave."""
+    return tmp_path_factory.mktemp("killed")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, train, configs, killed):
     """An unbroken run of all three stages."""
-    folder = tmp_path_factory.mktemp("trained")
-    assert train(configs, folder) == 0
+    folder, step = tmp_path_factory.mktemp("trained"), Trainer.step
+
+    def copied(self, faces, clock):
+        if clock.step == 3:
+            shutil.copytree(folder, killed / str(self.config.stage))
+        return step(self, faces, clock)
+
+    with patch.object(Trainer, "step", copied):
+        assert train(configs, folder) == 0
     return folder
+
+
+@pytest.fixture
+def no_pictures(trained, monkeypatch):
+    """Sample sheets and TensorBoard cost more than the steps of so small a network."""
+    monkeypatch.setattr("codeformer_evidential.training.logger.write_picture", lambda *_: None)
+    monkeypatch.setattr("torch.utils.tensorboard.SummaryWriter", lambda *_, **__: nullcontext())
+
+
+@pytest.fixture
+def no_validation(no_pictures, monkeypatch):
+    monkeypatch.setattr(
+        "codeformer_evidential.training.loop.validate",
+        lambda *_: ({"psnr": 0.0}, np.zeros((1, 1, 3), np.uint8)),
+    )
 
 
 @pytest.fixture(scope="session")

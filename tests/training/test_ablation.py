@@ -12,7 +12,8 @@ from skimage.metrics import peak_signal_noise_ratio
 from codeformer_evidential.core.distributed import join_processes
 from codeformer_evidential.core.tensors import to_batch, to_pixels
 from codeformer_evidential.data.pairs import read_face
-from codeformer_evidential.experiments.table4 import as_markdown, compare, paired_interval
+from codeformer_evidential.evaluation.paired import paired_interval
+from codeformer_evidential.experiments.table4 import as_markdown, compare
 from codeformer_evidential.models import load_checkpoint
 from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.config import read_config
@@ -21,8 +22,11 @@ from codeformer_evidential.training.loop import train_stage
 from codeformer_evidential.training.restorer_stage import EncoderCache
 
 TABLE = Path(__file__).parent / "fixtures" / "table-v1.json"
+RESULTS = Path(__file__).parents[2] / "docs" / "results.md"
 
 
+@pytest.mark.usefixtures("no_validation")
+@pytest.mark.slow
 def test_each_row_is_the_run_that_train_would_make(train, configs, trained, faces, tmp_path):
     clean, degraded, table = (tmp_path / name for name in ("clean", "degraded", "table"))
     clean.mkdir()
@@ -31,7 +35,7 @@ def test_each_row_is_the_run_that_train_would_make(train, configs, trained, face
     Image.open(clean / "a.png").resize((16, 16)).save(degraded / "a.jpg")
     config, settings = (
         configs / "stage2.yaml",
-        ("steps=3", "batch=1", "samples=2", "learn=[transformer, head]"),
+        ("steps=3", "check_every=3", "batch=1", "samples=2", "learn=[transformer, head]"),
     )
     init = trained / "stage1"
     assert train(config, table, *settings, command="ablate", init=init, clean=clean, degraded=degraded) == 0
@@ -49,12 +53,12 @@ def test_each_row_is_the_run_that_train_would_make(train, configs, trained, face
     assert len(rows) == 12 and rows["GRED-exp, t = 10"]["psnr"] == pytest.approx(expected, abs=0.001)
 
 
+@pytest.mark.usefixtures("no_validation")
 def test_a_frozen_encoder_sees_each_sample_once(configs, trained, faces, tmp_path, monkeypatch):
     damaged, drawn = Batch.damaged, []
 
     def noted(self, presets):
-        if self.seed == 0:  # Validation has a seed of its own.
-            drawn.extend(self.numbers)
+        drawn.extend(self.numbers)
         return damaged(self, presets)
 
     monkeypatch.setattr(Batch, "damaged", noted)
@@ -75,8 +79,9 @@ def test_the_interval_is_paired_and_agrees_with_students():
     assert paired_interval(ones, others) == pytest.approx(expected, abs=0.003)
 
 
+@pytest.mark.skipif(not RESULTS.exists(), reason="docs/results.md is absent")
 def test_the_manual_shows_what_the_stored_scores_give():
     stored = json.loads(TABLE.read_text())
-    manual = (Path(__file__).parents[2] / "docs" / "gred.md").read_text(encoding="utf-8")
+    manual = RESULTS.read_text(encoding="utf-8")
     assert stored["format_version"] == 1
     assert as_markdown(stored["rows"], compare(stored["rows"])) in manual

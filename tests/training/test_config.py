@@ -109,7 +109,7 @@ def test_every_key_of_the_first_release_reads_as_it_did(read):
         (CLEAN + "batch: 10.000", "batch is 10.000, which is ambiguous"),
         (CLEAN + "phases: [{top_t: [1.000]}]", "phases.top_t is 1.000, which is ambiguous"),
         (CLEAN + "batch: inf", "batch"),
-        (CLEAN + "learn: " + "[" * 3000 + "]" * 3000, "nested too deeply"),
+        (CLEAN + "learn: " + "\n" + "- " * 3000, "nested too deeply"),
         (CLEAN + "<<: 3", "<< must name the anchor of a section"),
         (CLEAN + "architecture: huge", "must be one of official, bundled, tiny"),
         (CLEAN + "phases: [{damag: old}]", "Did you mean phases.damage?"),

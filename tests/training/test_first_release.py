@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from safetensors.numpy import save_file
 from safetensors.torch import load_file
@@ -36,6 +37,7 @@ def write_start(path):
     save_file(tensors, path, {"codeformer_evidential": json.dumps(metadata)})
 
 
+@pytest.mark.usefixtures("no_validation")
 def test_it_resumes_and_ends_where_that_version_would_have(train, log_of, tmp_path):
     write_start(init := tmp_path / "start.safetensors")
     (config := tmp_path / "config.yaml").write_text(CONFIG)

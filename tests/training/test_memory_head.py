@@ -34,6 +34,7 @@ def test_the_memory_starts_as_no_change_and_training_writes_it(halfway, trained)
     torch.testing.assert_close(fresh.idx_pred_layer(tokens), before.network().idx_pred_layer(tokens))
 
 
+@pytest.mark.usefixtures("no_validation")
 def test_resuming_and_splitting_the_batch_change_nothing(halfway, remember, tmp_path):
     shutil.copytree(halfway, tmp_path / "resumed")
     assert remember(tmp_path / "resumed") == remember(tmp_path / "whole", "micro_batch=2") == 0

@@ -2,7 +2,9 @@
 
 import math
 from pathlib import Path
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -11,10 +13,11 @@ from torch import nn
 
 from codeformer_evidential.core.distributed import Processes
 from codeformer_evidential.core.errors import CheckpointError, SettingsError
+from codeformer_evidential.training import data as training_data
 from codeformer_evidential.training import state
 from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.config import Augmentation, Optimisation, PictureLoss, read_config
-from codeformer_evidential.training.data import Batch, FaceDataset
+from codeformer_evidential.training.data import Batch, FaceDataset, Faces
 from codeformer_evidential.training.loop import Run
 from codeformer_evidential.training.losses import ImageLoss, tracking_loss
 from codeformer_evidential.training.optimiser import EMA, Optimiser, learning_rate, orthogonalise
@@ -72,11 +75,11 @@ def test_a_state_of_version_1_still_resumes(run_of, trained, configs, monkeypatc
 
 def test_each_epoch_has_every_face_once_and_none_that_validates(faces):
     def identities(batch):
-        return [int(face.sum()) for face in batch]
+        return [int(face.sum()) for face in batch.pixels]
 
     data = FaceDataset(faces)
     everyone, held_out = identities(data.first(5)), identities(data.hold_out(32))
-    first, second = map(identities, data.stream([range(4), range(4, 8)], seed=1, threads=2))
+    first, second = map(identities, data.stream([range(4), range(4, 8)], 1, Processes()))
     assert first != second and sorted(first + held_out) == sorted(second + held_out) == sorted(everyone)
 
 
@@ -88,8 +91,8 @@ def test_validation_faces_inside_the_data_are_not_trained_on(faces):
 
 @given(st.integers(0, 2**32 - 1), st.integers(0, 10**9))
 def test_a_sample_is_augmented_alike_in_any_batch(seed, number):
-    faces = torch.randint(256, (3, 3, 8, 8), generator=torch.Generator().manual_seed(seed))
-    numbers, settings = range(number, number + 3), Augmentation(jitter=0.5, monochrome=0.5)
+    faces = Faces(torch.randint(256, (3, 3, 16, 16), generator=torch.manual_seed(seed)), np.zeros(3, bool))
+    numbers, settings = range(number, number + 3), Augmentation(jitter=0.4, shift=0.4, monochrome=0.5)
     whole = Batch.of(faces, numbers, seed, CPU).augmented(settings).clean
     alone = Batch.of(faces[2:], numbers[2:], seed, CPU).augmented(settings).clean
     assert torch.allclose(whole[2:], alone, atol=1e-5) and whole.abs().max() <= 1
@@ -154,3 +157,47 @@ def test_the_gan_pulls_with_its_share_of_l1_and_only_once_it_has_started():
     assert (pulls[1] - l1).flatten(1).norm(dim=1).tolist() == pytest.approx(
         [0.25 * float(l1[0].norm())] * 2, rel=1e-3
     )
+
+
+def test_eyes_and_teeth_pull_harder_and_the_rest_as_before():
+    output, loss = (
+        torch.zeros(1, 3, 512, 512, requires_grad=True),
+        ImageLoss(PictureLoss(eyes_and_mouth=2), None, CPU),
+    )
+    (pull,) = torch.autograd.grad(loss(output, output.detach() - 1, 0, (0, 0))[0].sum(), output)
+    places = {
+        "eye": (240, 193),
+        "rim": (270, 350),
+        "teeth": (380, 256),
+        "forehead": (120, 256),
+        "ear": (280, 60),
+    }
+    assert [float(pull[0, 0][x]) * pull.numel() for x in places.values()] == pytest.approx([3, 3, 3, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "sharp"), [(Augmentation(shift=1), True), (Augmentation(jitter=1), False)]
+)
+def test_a_shift_mixes_no_pixels_as_jitter_does(settings, sharp):
+    pixels = (60 + 120 * torch.randint(2, (4, 1, 32, 32), generator=torch.manual_seed(0))).expand(
+        -1, 3, -1, -1
+    )
+    moved = Batch.of(Faces(pixels, np.zeros(4, bool)), range(4), 0, CPU).augmented(settings).clean[:, 0]
+    assert all((len(face.round(decimals=4).unique()) == 2) == sharp for face in moved)
+    assert not any(torch.equal(face > face.mean(), x[0] > 60) for face, x in zip(moved, pixels, strict=True))
+
+
+def test_faces_that_fit_on_the_device_are_read_once(faces, monkeypatch):
+    class OnGpu(Processes):
+        device = torch.device("cuda")
+
+    reads, read = [], training_data.read_picture
+    monkeypatch.setattr(training_data, "read_picture", lambda *x: reads.append(x) or read(*x))
+    monkeypatch.setattr(training_data, "upload", lambda tensor, _: tensor)
+    for memory, expected in ((10**9, 0), (10**7, 5)):
+        monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _, x=memory: Mock(total_memory=x))
+        data = FaceDataset(faces)
+        first = next(data.stream([range(5)], 0, OnGpu()))
+        reads.clear()
+        assert torch.equal(next(data.stream([range(5)], 0, OnGpu())).pixels, first.pixels)
+        assert len(reads) == expected

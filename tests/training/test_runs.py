@@ -13,20 +13,12 @@ from PIL import Image
 
 from codeformer_evidential import Restorer
 from codeformer_evidential.models import load_checkpoint, save_checkpoint
+from codeformer_evidential.training.loop import train_stage
 from codeformer_evidential.training.restorer_stage import RestorerStage
 from codeformer_evidential.training.trainer import Trainer
 
 MODEL = "model.safetensors"
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-
-DIES_IN_STAGE_1 = """
-import os, sys
-from codeformer_evidential.cli import main
-from codeformer_evidential.training.trainer import Trainer
-step = Trainer.step
-Trainer.step = lambda self, faces, clock: os._exit(9) if clock.step == 3 else step(self, faces, clock)
-main(sys.argv[1:])
-"""
 
 
 def changed_parts(before, after):
@@ -34,6 +26,8 @@ def changed_parts(before, after):
     return {name.partition(".")[0] for name in old if not torch.equal(old[name], new[name])}
 
 
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.slow
 def test_the_tiny_stages_learn_and_their_result_restores(train, log_of, portrait, tmp_path):
     assert train("tiny", tmp_path, "steps=6", "batch=1", "validation_faces=1") == 0
     first, second, third = ([x["validation"] for x in log_of(tmp_path / f"stage{n}")] for n in (1, 2, 3))
@@ -68,40 +62,67 @@ def test_a_run_leaves_curves_and_sheets_from_step_0(trained, log_of):
     assert Image.open(folder / "samples" / "0000000.jpg").size == (4 * 512, 512)
 
 
-def test_a_run_that_is_killed_in_every_stage_equals_an_unbroken_one(
-    train, trained, configs, faces, tmp_path, monkeypatch
+@pytest.mark.usefixtures("no_pictures")
+@pytest.mark.parametrize("stage", [1, 2, 3])
+def test_a_run_that_is_killed_in_any_stage_equals_an_unbroken_one(
+    train, trained, killed, configs, tmp_path, monkeypatch, stage
 ):
-    words = ["train", configs, "--data", faces, "-o", tmp_path, "--device", "cpu"]
-    assert subprocess.run([sys.executable, "-c", DIES_IN_STAGE_1, *words], env=ONE_THREAD).returncode == 9
-    step, taken = Trainer.step, []
+    folder, step, taken = shutil.copytree(killed / str(stage), tmp_path / "run"), Trainer.step, []
 
-    def interrupted(self, faces, clock):
+    def noted(self, faces, clock):
         taken.append((self.config.stage, clock.step))
-        if taken[-1] in ((2, 3), (3, 3)) and taken.count(taken[-1]) == 1:
-            raise KeyboardInterrupt
         return step(self, faces, clock)
 
-    monkeypatch.setattr(Trainer, "step", interrupted)
-    assert [train(configs, tmp_path) for _ in range(3)] == [130, 130, 0]
-    assert taken == [(1, 2), (1, 3), *((stage, n) for stage in (2, 3) for n in (0, 1, 2, 3, 2, 3))]
-    assert (tmp_path / MODEL).read_bytes() == (trained / MODEL).read_bytes()
+    def run(config, sources, *more):
+        if config.stage > stage:
+            raise KeyboardInterrupt
+        train_stage(config, sources, *more)
+
+    monkeypatch.setattr(Trainer, "step", noted)
+    monkeypatch.setattr("codeformer_evidential.training.loop.train_stage", run)
+    assert train(configs, folder) == (0 if stage == 3 else 130) and taken == [(stage, 2), (stage, 3)]
+    result = MODEL if stage == 3 else f"stage{stage}/{MODEL}"
+    assert (folder / result).read_bytes() == (trained / result).read_bytes()
 
 
-def test_a_closed_pipe_does_not_stop_a_run(train, trained, configs, tmp_path, reader_gone):
+@pytest.mark.usefixtures("no_validation")
+def test_a_closed_pipe_does_not_stop_a_run(train, trained, killed, configs, tmp_path, reader_gone):
+    folder = shutil.copytree(killed / "1" / "stage1", tmp_path / "run")
     with reader_gone():
-        assert train(configs / "stage1.yaml", tmp_path) == 0
-    assert not changed_parts(trained / "stage1", tmp_path)
+        assert train(configs / "stage1.yaml", folder) == 0
+    assert not changed_parts(trained / "stage1", folder)
 
 
-def test_two_torchrun_processes_equal_one_that_takes_both_shares(trained, configs, faces, tmp_path):
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    launch += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "codeformer_evidential"]
-    words = ["train", configs, "--data", faces, "-o", tmp_path, "--device", "cpu"]
-    done = subprocess.run([*launch, *words], env=ONE_THREAD, check=True, stdout=subprocess.PIPE, text=True)
+@pytest.mark.slow
+def test_two_torchrun_processes_equal_one_that_takes_both_shares(trained, killed, configs, faces, tmp_path):
+    """Stage I starts anew. The others resume halfway, with more processes than they began with."""
+    for stage in "23":
+        shutil.copytree(killed / stage / f"stage{stage}", tmp_path / f"stage{stage}")
+    launch = [
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+    ]
+    words = [
+        "-m",
+        "codeformer_evidential",
+        "train",
+        configs,
+        "--data",
+        faces,
+        "-o",
+        tmp_path,
+        "--device",
+        "cpu",
+    ]
+    command = [sys.executable, "-m", "torch.distributed.run", *launch, *words]
+    done = subprocess.run(command, env=ONE_THREAD, check=True, stdout=subprocess.PIPE, text=True)
     assert done.stdout.count("Saved") == 1
     assert (tmp_path / MODEL).read_bytes() == (trained / MODEL).read_bytes()
 
 
+@pytest.mark.usefixtures("no_validation")
 def test_a_larger_budget_continues_and_a_clock_ends_a_run(train, trained, configs, log_of, tmp_path):
     shutil.copytree(trained / "stage1", tmp_path / "more")
     assert train(configs / "stage1.yaml", tmp_path / "more", "steps=5") == 0
@@ -111,6 +132,7 @@ def test_a_larger_budget_continues_and_a_clock_ends_a_run(train, trained, config
     assert log_of(tmp_path / "timed")[-1]["seconds"] >= 0.06 and (tmp_path / "timed" / MODEL).exists()
 
 
+@pytest.mark.usefixtures("no_validation")
 def test_a_non_finite_loss_never_overwrites_a_good_checkpoint(
     train, trained, configs, tmp_path, monkeypatch, capsys
 ):
@@ -123,11 +145,12 @@ def test_a_non_finite_loss_never_overwrites_a_good_checkpoint(
         return value * torch.nan, terms
 
     monkeypatch.setattr(RestorerStage, "loss", spoiled)
-    assert train(configs / "stage2.yaml", folder, "steps=100", init=trained / "stage1") == 2
+    assert train(configs / "stage2.yaml", folder, "steps=100", "micro_batch=2", init=trained / "stage1") == 2
     assert "The loss is not finite at step 9" in capsys.readouterr().err
     assert len(before) == 4 and before == {path: path.read_bytes() for path in before}
 
 
+@pytest.mark.usefixtures("no_validation")
 def test_unusable_pictures_are_skipped_named_and_counted(train, configs, faces, log_of, tmp_path, capsys):
     data = shutil.copytree(faces / "01000", tmp_path / "data")
     (data / "0 [red]cut.png").write_bytes((data / "00003.png").read_bytes()[:200])
@@ -138,6 +161,7 @@ def test_unusable_pictures_are_skipped_named_and_counted(train, configs, faces, 
     assert "Unusable pictures skipped: 2." in said and log_of(tmp_path / "run")[-1]["skipped"] == 2
 
 
+@pytest.mark.usefixtures("no_pictures")
 def test_adapt_trains_vacuity_keeps_the_faces_and_drops_the_old_calibration(train, trained, log_of, tmp_path):
     softmax = replace(
         load_checkpoint(trained / MODEL),
@@ -156,3 +180,50 @@ def test_adapt_trains_vacuity_keeps_the_faces_and_drops_the_old_calibration(trai
         (old, old_logits), (new, new_logits) = (x.network()(picture, top_t=10) for x in (softmax, adapted))
     np.testing.assert_allclose(new, old, atol=1e-3)
     assert (new_logits - old_logits).abs().mean() > 0.1
+
+
+@pytest.mark.usefixtures("no_validation")
+def test_a_second_run_into_one_folder_is_refused(train, configs, tmp_path, monkeypatch, capsys):
+    step, statuses = Trainer.step, []
+
+    def meanwhile(self, faces, clock):
+        monkeypatch.undo()
+        statuses.append(train(configs / "stage1.yaml", tmp_path, "steps=1"))
+        return step(self, faces, clock)
+
+    monkeypatch.setattr(Trainer, "step", meanwhile)
+    assert train(configs / "stage1.yaml", tmp_path, "steps=1") == 0 and statuses == [2]
+    assert f"Another run is writing to {tmp_path}" in capsys.readouterr().err
+
+
+def test_a_finished_runs_models_are_written_again_if_they_are_gone(train, trained, configs, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "run")
+    for path in (folder / MODEL, folder / "stage1" / MODEL, folder / "stage3" / MODEL):
+        path.unlink()
+    (folder / "stage2" / MODEL).write_bytes(b"")
+    assert train(configs, folder) == 0
+    assert (folder / MODEL).read_bytes() == (trained / MODEL).read_bytes()
+
+
+INTERRUPTED_IN_AN_IMPORT = """
+import signal, sys
+class Hook:
+    def find_spec(self, name, *_):
+        if name == "{}":
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except BaseException:
+                raise ImportError("Your install is broken.")
+sys.meta_path.insert(0, Hook())
+from codeformer_evidential.cli import main
+sys.exit(main(["train", "tiny", "--data=faces", "--output=run"]))
+"""
+
+
+@pytest.mark.parametrize("module", ["codeformer_evidential.cli.train", "torch"])
+def test_ctrl_c_during_start_up_ends_quietly_whatever_a_library_makes_of_it(module):
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    done = subprocess.run(
+        [sys.executable, "-c", code + INTERRUPTED_IN_AN_IMPORT.format(module)], capture_output=True
+    )
+    assert (done.returncode, done.stderr.strip()) == (130, b"Interrupted.")

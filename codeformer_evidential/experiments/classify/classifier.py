@@ -93,5 +93,4 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def write_memory(self, output: Output, target: Tensor) -> None:
         if self.memory:
-            probability = output.logits.softmax(-1)
-            self.memory.write(output.embedding.flatten(0, -2), probability.flatten(0, -2), target.flatten())
+            self.memory.write(output.embedding.flatten(0, -2), target.flatten())
