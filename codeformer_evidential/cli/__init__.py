@@ -6,10 +6,15 @@ only inside `run`, so that `--help` answers at once.
 
 import argparse
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import FrameType
 from typing import NoReturn
 
 from .. import __version__
@@ -27,6 +32,7 @@ COMMANDS = {
     "export": "Write a checkpoint as an ONNX file.",
     "prepare": "Cut aligned training faces out of your own photos.",
     "train": "Train one stage, or all three.",
+    "kit": "Pack a training run for a rented machine with no network, and install its result.",
     "ablate": "Compare the evidential objectives, as the GRED paper's Table IV does.",
     "classify": "Run a classification experiment from the GRED or Evidential Turing Process paper.",
 }
@@ -40,6 +46,18 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 when every input was handled, 1 when some failed, 2 for a wrong call."""
+    try:
+        with _interruptible_imports():
+            return _run(argv)
+    except CodeFormerError as error:
+        say(f"error: {error}", stderr=True)
+        return 2
+    except KeyboardInterrupt:
+        say("Interrupted.", stderr=True)
+        return 130
+
+
+def _run(argv: Sequence[str] | None) -> int:
     words = [with_hyphens(word) for word in (sys.argv[1:] if argv is None else argv)]
     parser = _Parser(prog="codeformer-evidential", description="Face restoration that shows what it guessed.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -52,14 +70,26 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     prefer_huge_pages()
-    try:
-        return arguments.run(arguments)
-    except CodeFormerError as error:
-        say(f"error: {error}", stderr=True)
-        return 2
-    except KeyboardInterrupt:
-        say("Interrupted.", stderr=True)
-        return 130
+    return arguments.run(arguments)
+
+
+@contextmanager
+def _interruptible_imports() -> Iterator[None]:
+    """A library that is being imported may swallow a KeyboardInterrupt, blame its install, or abort."""
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
+        # With no other thread, no work is under way that would have to be wound up.
+        if threading.active_count() == 1 and any("importlib._bootstrap" in file for file in files):
+            os.write(2, b"Interrupted.\n")
+            os._exit(130)
+        raise KeyboardInterrupt
+
+    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    with ExitStack() as stack:
+        if usual and threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
+        yield
 
 
 def prefer_huge_pages() -> None:

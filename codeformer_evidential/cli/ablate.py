@@ -4,7 +4,6 @@ import argparse
 from typing import Any
 
 from ..core.console import in_terminal, say, say_lines
-from ..core.errors import SettingsError
 from .flags import user_path
 from .train import add_training_flags
 
@@ -35,12 +34,9 @@ def run(arguments: argparse.Namespace) -> int:
     from ..experiments.ablation import Pairs, train_variants, write_table
     from ..models import resolve_weights
     from ..training.assembly import Sources
-    from ..training.config import find_configs, read_config
+    from ..training.config import read_stage
 
-    path, *others = find_configs(arguments.config)
-    if others:
-        raise SettingsError(f"{arguments.config} has three stages. Name one: {arguments.config}/stage2.")
-    config, init = read_config(path, arguments.set), resolve_weights(arguments.init)
+    config, init = read_stage(arguments.config, arguments.set), resolve_weights(arguments.init)
     check_outside(arguments.output, arguments.clean, arguments.degraded)
     pairs = Pairs(arguments.clean, arguments.degraded)
     sources = Sources(data=arguments.data, validation=arguments.validation, init=init)

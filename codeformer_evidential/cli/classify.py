@@ -6,9 +6,10 @@ from pathlib import Path
 from ..core.console import in_terminal, say_lines
 from ..core.errors import SettingsError
 from ..core.files import shipped
-from .flags import user_path
+from ..restore.settings import ModelSettings
+from .flags import add_flags, user_path
 from .outputs import add_figure_flags, check_figure_files, save_figures
-from .train import add_config_flags
+from .train import add_overrides
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +25,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="A data set, or a folder of them. May be repeated.",
     )
     add_figure_flags(parser)
-    add_config_flags(parser, "epochs=2 or 'seed=[0, 1, 2]'")
+    add_overrides(parser, "epochs=2 or 'seed=[0, 1, 2]'")
+    add_flags(parser, ModelSettings, "hardware", only=["device"])
 
 
 def _shipped_names() -> str:

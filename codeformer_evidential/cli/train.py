@@ -34,10 +34,11 @@ def add_training_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", required=True, help="Aligned faces, in subfolders too.", **folder)
     parser.add_argument("--validation", help="Faces to validate on. Default: the last of --data.", **folder)
     parser.add_argument("-o", "--output", required=True, help="The same command resumes here.", **folder)
-    add_config_flags(parser, "steps=100 or optimiser.rate=1e-4")
+    add_overrides(parser, "steps=100 or optimiser.rate=1e-4")
+    add_flags(parser, ModelSettings, "hardware", only=["device"])
 
 
-def add_config_flags(parser: argparse.ArgumentParser, examples: str) -> None:
+def add_overrides(parser: argparse.ArgumentParser, examples: str) -> None:
     parser.add_argument(
         "--set",
         action="append",
@@ -45,7 +46,6 @@ def add_config_flags(parser: argparse.ArgumentParser, examples: str) -> None:
         metavar="KEY=VALUE",
         help=f"Replace a config value, such as {examples}. May be repeated.",
     )
-    add_flags(parser, ModelSettings, "hardware", only=["device"])
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -136,8 +136,7 @@ def _message(error: Mapping[str, Any], kind: Any) -> str:
         return f"{name}.{cause}".lstrip(".") if isinstance(cause, SettingsError) else f"{name} {cause}"
     if error["type"] == "unexpected_keyword_argument":
         for key in keys[:-1]:
-            hint = get_type_hints(kind)[key]
-            kind = next(filter(is_dataclass, (hint, *get_args(hint))))
+            kind = _section_class(get_type_hints(kind)[key])
         near = get_close_matches(keys[-1], known := get_type_hints(kind), 1)
         advice = f"Did you mean {'.'.join(keys[:-1] + near)}?" if near else f"Known: {', '.join(known)}."
         return f"{name!r} is an unknown key. {advice}"
@@ -151,3 +150,18 @@ def _message(error: Mapping[str, Any], kind: Any) -> str:
     if error["type"].endswith(("_type", "literal_error")):
         return f"{name} must be one value, not a list or a section."
     return f"{name}: {error['msg']}."
+
+
+def from_json(kind: Any, value: Any) -> Any:
+    """Settings from what `asdict` and JSON made of them. It needs no pydantic."""
+    if isinstance(value, list):
+        return tuple(from_json(kind, item) for item in value)
+    if not isinstance(value, dict):
+        return value
+    kind = _section_class(kind)
+    return kind(**{key: from_json(get_type_hints(kind)[key], item) for key, item in value.items()})
+
+
+def _section_class(hint: Any) -> Any:
+    """Out of `Section`, `Section | None` or `tuple[Section, ...]`."""
+    return next(filter(is_dataclass, (hint, *get_args(hint))))

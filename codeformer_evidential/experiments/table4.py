@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
+from ..evaluation.paired import paired_interval
 from ..evidential import ReadOut
 from ..training.config import Config
 
@@ -62,17 +61,6 @@ COMPARISONS = (
     ("GRED-exp, t = 10", "Softmax, t = 10"),
 )
 """Where the paper has both rows, the first is the better."""
-
-
-_RESAMPLES = 2000
-
-
-def paired_interval(ones: Sequence[float], others: Sequence[float]) -> tuple[float, float, float]:
-    """The mean difference, and its 95% percentile-bootstrap interval over faces."""
-    differences, generator = np.subtract(ones, others), np.random.default_rng(0)
-    means = [generator.choice(differences, len(differences)).mean() for _ in range(_RESAMPLES)]
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(differences.mean()), float(low), float(high)
 
 
 def compare(rows: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""Training on a rented machine with no network: pack here, run there, install the result here."""
