@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -88,6 +89,7 @@ class Constructors(TorchFunctionMode):
 @contextmanager
 def counting() -> Iterator[Counter[str]]:
     """`meta` has neither autocast nor generators, and torch would not give it a GPU's `foreach` operators."""
+    import_module("torch._dynamo")  # A dispatch mode would import it amid the patches.
     counts, generator = Counter[str](), torch.Generator
     with ExitStack() as stack:
         stack.enter_context(patch("torch.autocast", lambda *_, **__: nullcontext()))
