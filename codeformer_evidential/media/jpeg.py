@@ -34,9 +34,9 @@ class _Jpeg(JpegImageFile):
 
     def load_read(self, read_bytes: int) -> bytes:
         assert self.fp
-        if data := self.fp.read(max(0, min(read_bytes, self.end - self.fp.tell()))):
-            return data
-        data, self.tail = self.tail, b""
+        data = self.fp.read(max(0, min(read_bytes, self.end - self.fp.tell())))
+        if len(data) < read_bytes:
+            data, self.tail = data + self.tail, b""
         return data
 
 
@@ -44,17 +44,19 @@ def read_jpeg(file: BinaryIO, admit: Admit) -> Stored:
     """libjpeg makes up what is missing once it meets a marker, so it gets none unless it has to."""
     image = _Jpeg(file)
     admit(*image.size)
-    end, closed, many_scans = _layout(file, image)
+    end, marked, many_scans, arithmetic = _layout(file, image)
 
     def decoded(padding: bytes) -> np.ndarray:
         file.seek(0)
         coded = _Jpeg(file)
-        coded.end, coded.tail = end, padding * _LOOKAHEAD + _END * many_scans
+        coded.end, coded.tail = end, padding * _LOOKAHEAD + _END * (many_scans or arithmetic)
+        # The arithmetic decoder cannot wait for more data.
+        coded.decodermaxblock = end + 1 if arithmetic else coded.decodermaxblock
         return channels_of(coded)
 
     channels, metadata = decoded(b"\0"), metadata_of(image)
     # Some phones leave out the end marker. The pixels of a whole file do not depend on what follows it.
-    if not closed and not np.array_equal(channels, decoded(b"\xa5")):
+    if (not marked or (many_scans and not arithmetic)) and not np.array_equal(channels, decoded(b"\xa5")):
         raise InputError(CUT_SHORT)
     if (count := _full_size_pictures(file) if "mp" in image.info else 1) > 1:
         metadata = metadata.noting(
@@ -64,8 +66,8 @@ def read_jpeg(file: BinaryIO, admit: Admit) -> Stored:
     return channels, replace(metadata, xmp=xmp.merged(metadata.xmp, under=_extended_xmp(image, metadata.xmp)))
 
 
-def _layout(file: BinaryIO, image: _Jpeg) -> tuple[int, bool, bool]:
-    """Where the last scan ends, whether it is plainly whole, and whether there are several scans."""
+def _layout(file: BinaryIO, image: _Jpeg) -> tuple[int, bool, bool, bool]:
+    """Where the last scan ends; whether an end marker follows, scans are many, and coding is arithmetic."""
     first = file.tell()
     file.seek(0)
     data = file.read()
@@ -84,10 +86,11 @@ def _layout(file: BinaryIO, image: _Jpeg) -> tuple[int, bool, bool]:
             scans, end = scans + 1, following.start() if following else len(data)
         at = following.start() if following else len(data)
     marked = _END in data[end : end + 2] or (scans > 1 and data.find(_END, end) >= 0)
-    whole = complete >= 64 * len(image.layer)
-    if not (whole or marked):
+    if complete < 64 * len(image.layer) and not marked:
         raise InputError(CUT_SHORT)
-    return end, whole and marked, scans > 1 or "progressive" in image.info
+    frame = rb"\xff[\xc9\xca]\0.\x08" + re.escape(struct.pack(">HH", image.height, image.width))
+    arithmetic = re.search(frame, data[:first], re.DOTALL) is not None
+    return end, marked, scans > 1 or "progressive" in image.info, arithmetic
 
 
 def _full_size_pictures(file: BinaryIO) -> int:

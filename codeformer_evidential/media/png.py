@@ -50,7 +50,9 @@ def _chunks(data: mmap) -> Iterator[tuple[bytes, bytes]]:
         if name not in (b"IDAT", b"fdAT"):
             yield name, data[at + 8 : at + 8 + size]
         at += 12 + size
-    raise InputError(CUT_SHORT)
+    # One that lacks only its end marker is whole, and the decoder misses any pixels.
+    if at > len(data):
+        raise InputError(CUT_SHORT)
 
 
 def _metadata(chunks: list[tuple[bytes, bytes]]) -> Metadata:

@@ -314,8 +314,9 @@ def test_a_jpeg_that_lacks_pixels_is_refused_wherever_it_ends(read, options):
         with pytest.raises(InputError, match="truncated"):
             read(whole[:end])
     # As a recovery program closes what it has found.
-    with pytest.raises(InputError, match="truncated"):
-        read(whole[: (whole.index(b"\xff\xda") + len(whole)) // 2] + b"\xff\xd9")
+    for end in (whole.index(b"\xff\xda") + len(whole)) // 2, len(whole) - 100:
+        with pytest.raises(InputError, match="truncated"):
+            read(whole[:end] + b"\xff\xd9")
 
 
 def without_extra_samples(array):
@@ -380,3 +381,17 @@ def test_reading_reports_its_progress_and_can_be_stopped(read, format):
     )
     with pytest.raises(CancelledError):
         read(data, advance=stop)
+
+
+def test_a_png_may_lack_its_end_marker_but_no_chunk_of_pixels(read):
+    noise = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
+    whole = encoded("PNG", Image.fromarray(noise))
+    np.testing.assert_array_equal(read(whole[:-12]).pixels, noise)
+    with pytest.raises(InputError, match="truncated"):
+        read(whole[: whole.rindex(b"IDAT") - 4])
+
+
+def test_an_arithmetic_jpeg_is_read():
+    """`jpegtran -arithmetic` wrote it."""
+    picture = read_picture(Path(__file__).with_name("arithmetic.jpg"))
+    np.testing.assert_allclose(picture.pixels, np.broadcast_to((200, 100, 50), (24, 40, 3)), atol=2)

@@ -34,8 +34,9 @@ _ONLY_FILMS = {
 _ANY_BYTES_IN_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
 # What describes the old container, and the parts of a phone's film that the result lacks.
 _STALE_TAGS = re.compile(
-    r"major_brand|minor_version|compatible_brands|encoder|xmp|com\.android\.video\.|com\.apple\.quicktime\."
-    r"(content\.identifier|live-photo|still-image-time|spatial|cinematic|full-frame-rate)",
+    r"major_brand|minor_version|compatible_brands|encoder|software|xmp|duration|wmfsdk|isvbr|deviceconformance"
+    r"|has[a-z]+$|canseek|last(keyframe|timestamp)|(data|file|video|audio)size|com\.android\.video\."
+    r"|com\.apple\.quicktime\.(content\.identifier|live-photo|still-image|spatial|cinematic|full-frame-rate)",
     re.IGNORECASE,
 )
 _SHORTFALL_SHARE, _SHORTFALL_SECONDS = 0.05, 0.8
