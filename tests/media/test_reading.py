@@ -313,10 +313,10 @@ def test_a_jpeg_that_lacks_pixels_is_refused_wherever_it_ends(read, options):
     for end in range(whole.index(b"\xff\xda"), len(whole) - 4):
         with pytest.raises(InputError, match="truncated"):
             read(whole[:end])
-    # As a recovery program closes what it has found.
-    for end in (whole.index(b"\xff\xda") + len(whole)) // 2, len(whole) - 100:
+    # As a recovery program closes what it has found. Between two scans, that would make a valid file.
+    for scan in whole.index(b"\xff\xda"), whole.rindex(b"\xff\xda"):
         with pytest.raises(InputError, match="truncated"):
-            read(whole[:end] + b"\xff\xd9")
+            read(whole[: (scan + len(whole)) // 2] + b"\xff\xd9")
 
 
 def without_extra_samples(array):
