@@ -160,9 +160,10 @@ def repeat(folder: Path) -> Iterator[Row]:
             return time.process_time() - start
 
     checks = entry.intact, lambda path, *_: os.path.isfile(path)  # noqa: PTH113
-    ours, plain = np.min([list(map(seconds, checks)) for _ in range(9)], axis=0)
-    said = f"A repeated run on 1,000 photos: {ours:.2f} s, {ours / plain:.2f}× that with no ownership check"
-    yield f"{said}; at most 1.1×", ours / plain <= 1.1
+    ours, plain = np.transpose([list(map(seconds, checks)) for _ in range(31)])
+    ratio = np.median(ours / plain)
+    said = f"A repeated run on 1,000 photos: {ours.min():.2f} s, {ratio:.2f}× that with no ownership check"
+    yield f"{said}; at most 1.1×", ratio <= 1.1
 
 
 def png(folder: Path) -> Iterator[Row]:
