@@ -309,6 +309,10 @@ def test_training_leaves_the_measured_time_for_what_follows(supervise):
     assert supervise(0, 0, 0, minutes=10).ends == [7]
 
 
+def test_training_gets_its_share_of_a_budget_that_is_too_small_for_all(supervise):
+    assert supervise(0, 0, 0, minutes=2).ends == [0.5]
+
+
 def test_a_crash_and_a_hang_each_lead_to_another_attempt(supervise):
     run = supervise(0, -11, None, 0, 0)
     assert run.jobs == ["measure", "train", "train", "train", "finish"]

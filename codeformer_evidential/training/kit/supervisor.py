@@ -80,6 +80,8 @@ class Supervisor:
         # If those steps cannot run here, training takes their time too.
         least = 1.5 * sum(costs.values()) if (costs := self._stored(COSTS)) else 0
         reserve = max(_FINISHING_SHARE * self.budget, least + 30) if least else 0.03 * self.budget
+        if not latest_model(self.run):  # The other steps can be made up for at home, and training cannot.
+            reserve = min(reserve, 0.75 * (self.deadline - time.time()))
         end = self.deadline - reserve
         while self.record.attempt < _ATTEMPTS and time.time() < end:
             status = self._job(
