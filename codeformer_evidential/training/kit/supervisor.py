@@ -78,20 +78,19 @@ class Supervisor:
         if not self._stored(COSTS) and not latest_model(self.run):
             self._job("measure", time.time() + 0.4 * self.budget)
         # If those steps cannot run here, training takes their time too.
-        least = 1.5 * sum(costs.values()) if (costs := self._stored(COSTS)) else 0
-        reserve = max(_FINISHING_SHARE * self.budget, least + 30) if least else 0.03 * self.budget
+        least = sum((self._stored(COSTS) or {}).values())
+        reserve = max(_FINISHING_SHARE * self.budget, 1.5 * least + 30) if least else 0.03 * self.budget
         if not latest_model(self.run):  # The other steps can be made up for at home, and training cannot.
             reserve = min(reserve, 0.75 * (self.deadline - time.time()))
-        end = self.deadline - reserve
+        end, grace = self.deadline - reserve, max(reserve - 1.2 * least, 0.03 * self.budget)
         while self.record.attempt < _ATTEMPTS and time.time() < end:
-            status = self._job(
-                "train", end + max(reserve - least, 0.03 * self.budget), self.record.attempt, end
-            )
+            status = self._job("train", end + grace, self.record.attempt, end)
             if status in (0, _REFUSED):
                 break
             self.record.attempt += 1
         self.record.trained = latest_model(self.run) is not None
-        self.record.attempt *= self.record.trained
+        if not self.record.trained:  # So that the command can be given again, once the cause is mended.
+            self.record.attempt = 0
 
     def _job(self, name: str, deadline: float, *arguments: Any) -> int:
         say(f"{(time.time() - self.origin) / 60:.1f} of {self.budget / 60:g} minutes: {name}.")
@@ -109,9 +108,8 @@ class Supervisor:
             process.kill()
             process.join()
         if status:
-            self.record.notes.append(
-                f"The job {name} {'ran out of time' if status == _LATE else f'failed with status {status}'}."
-            )
+            outcome = "ran out of time" if status == _LATE else f"failed with status {status}"
+            self.record.notes.append(f"The job '{name}' {outcome}.")
             say(self.record.notes[-1])
         return status
 
@@ -124,10 +122,8 @@ class Supervisor:
         write_atomically(self.run / "record.json", json.dumps(asdict(self.record)).encode())
         if not (trained := latest_model(self.run)):
             return False
-        model, log = (
-            self.run / _MODEL if (self.run / _MODEL).exists() else trained,
-            trained.with_name("log.jsonl"),
-        )
+        model = self.run / _MODEL if (self.run / _MODEL).exists() else trained
+        log = trained.with_name("log.jsonl")
         more = {"notes": list(self.record.notes), "comparison": self._stored(COMPARISON)}
         more["log"] = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
         if (news := (model, model.stat().st_mtime_ns, more)) == self.published:
