@@ -106,7 +106,7 @@ def restore_clip(
         for number, frame in enumerate(frames):
             film.add(frame.image)
             if heat:
-                heat.add(_heatmap(frame, pipeline.model.calibration is not None))
+                heat.add(_heatmap(frame, pipeline.calibration is not None))
             tracks.add(number, frame)
             provenance = provenance or frame.picture.metadata.provenance
             on_frame(number + 1, len(clip.timing))

@@ -1,6 +1,8 @@
 """Evaluating a folder: every measurement of each face, and their summary."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from .. import __version__
 from ..core.console import Track, untracked
 from ..core.errors import CheckpointError, InputError, RestorationError, SettingsError
 from ..core.files import sha256_of
-from ..data.pairs import damaged, list_faces, pair_up, read_face, seed_of
+from ..data.pairs import damaged_pair, list_faces, pair_up, read_face, seed_of
 from ..models import VQGAN, load_checkpoint, resolve_weights
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
@@ -30,8 +32,10 @@ class Evaluator:
         self.restorer, self.settings = restorer, settings
         self.hashes = {"weights": restorer.weights_sha256}
         self.perceptual: dict[str, Metric] = {}
-        given = (
-            ("lpips", options.lpips or cached_vgg(), load_lpips),
+        stages = restorer.runtime.stages
+        device = stages.network.codebook.device if stages else "cpu"
+        given: tuple[tuple[str, Any, Callable[[Path], Metric]], ...] = (
+            ("lpips", options.lpips or cached_vgg(), partial(load_lpips, device=device)),
             ("identity", options.identity, load_identity),
         )
         for name, file, load in given:
@@ -39,18 +43,17 @@ class Evaluator:
                 path = Path(file).expanduser()
                 self.perceptual[name], self.hashes[name] = load(path), sha256_of(path)
 
-        stages = restorer.runtime.stages
         if not stages and (options.sweep or options.teacher):
             raise SettingsError("--sweep and --teacher need the logits, which only a checkpoint gives.")
-        if options.non_faces and not restorer.calibration:
+        if options.non_faces and not restorer.pipeline.calibration:
             raise SettingsError("--non-faces needs calibrated weights: others give no warning.")
-        self.risk = RiskTally(restorer.calibration.level if restorer.calibration else None)
+        self.risk = RiskTally(restorer.pipeline.calibration.level if restorer.pipeline.calibration else None)
         self.codes = CodeTally(self._teacher(stages.network.codebook, options)) if stages else None
         self.sweep = Sweep(restorer, settings) if options.sweep else None
         self.eyes = EyeProbe(restorer, settings) if options.probes else None
         self.ood = None
-        if restorer.calibration and (options.probes or options.non_faces):
-            self.ood = OodProbe(restorer.calibration)
+        if restorer.pipeline.calibration and (options.probes or options.non_faces):
+            self.ood = OodProbe(restorer.pipeline.calibration)
             if options.non_faces:
                 self.ood.add_non_faces(Path(options.non_faces).expanduser())
         self.outputs: list[dict[str, float]] = []
@@ -127,7 +130,8 @@ def evaluate(
         name = original.relative_to(clean).as_posix()
         try:
             face = read_face(original)
-            crop = read_face(copy) if copy else damaged(face, options.damage, seed_of(options.seed, name))
+            seed = seed_of(options.seed, name)
+            crop, face = (read_face(copy), face) if copy else damaged_pair(face, options.damage, seed)
             hashes = {"sha256": sha256_of(original), "degraded_sha256": sha256_of(copy) if copy else None}
             faces.append({"name": name} | evaluator.add(crop, face) | hashes)
         except (InputError, RestorationError) as error:

@@ -8,7 +8,7 @@ from ..media.tone import luma
 from ..models import GRID_SIZE
 from ..restore.results import Face
 from ..risk.conformal import enlarged
-from ..risk.features import SIGNALS, edge_strength, pixel_error, pooled
+from ..risk.draft import SIGNALS, edge_strength, pixel_error, pooled
 from ..risk.grades import face_score
 from .metrics import SHARES, ause, binned, sparsification, spearman
 

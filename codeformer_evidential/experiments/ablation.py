@@ -19,7 +19,7 @@ from ..models import GRID_SIZE
 from ..restore.restorer import Restorer
 from ..restore.results import Face
 from ..restore.settings import Settings
-from ..risk.features import pixel_error, pooled
+from ..risk.draft import pixel_error, pooled
 from ..runtime.wrappers import Cached
 from ..training.assembly import Sources
 from ..training.config import Config

@@ -1,45 +1,41 @@
 """Telling a face that needs no restoring from a blurred, noisy or blocky one."""
 
-import cv2
-import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from ..media.tone import luma
-from .geometry import smoothstep
+from ..core.filters import blurred, luma, quantile, smoothstep
 
-_FEATURES = np.s_[176:432, 144:368]
-_CELLS = 14, 16
+_FEATURES = ..., slice(176, 432), slice(144, 368)
+_CELL = 16
+_EDGES = 180
+"""Of the 224 cells, those that are not flat."""
 
 
-def sharpness(crop: np.ndarray, restored: np.ndarray) -> float:
-    """1 if restoring could only soften the crop, 0 if it is damaged. Both are 512×512 RGB, 0–255.
+def sharpness(crops: Tensor, restored: Tensor) -> Tensor:
+    """(B, 1, 1, 1): 1 if restoring could only soften the crop, 0 if it is damaged. Both are RGB, 0–255.
 
     Each ramp lies between the values of clean and of damaged FFHQ faces.
     """
-    grey = luma(crop[_FEATURES])
-    fine, _ = _band_energies(grey)
-    restored_fine, restored_middle = _band_energies(luma(restored[_FEATURES]))
-    edges = restored_middle >= np.percentile(restored_middle, 80)
-    detail = np.sqrt(fine[edges].mean() / restored_fine[edges].mean())
-    # Noise is as strong on flat skin as at edges; real detail is not.
-    noise = np.sqrt(np.percentile(fine, 15) / fine[edges].mean())
-    return float(
-        smoothstep(detail, 0.78, 1.0)
-        * (1 - smoothstep(noise, 0.3, 0.42))
-        * smoothstep(_evenness(grey), 0.6, 0.67)
+    detail, noise, evenness = _readings(luma(crops[_FEATURES]), luma(restored[_FEATURES]))
+    return (
+        smoothstep(detail, 0.78, 1.0) * (1 - smoothstep(noise, 0.64, 0.78)) * smoothstep(evenness, 0.6, 0.67)
     )
 
 
-def _cell_means(values: np.ndarray) -> np.ndarray:
-    return cv2.resize(values, _CELLS, interpolation=cv2.INTER_AREA) + 1e-6
+def _readings(grey: Tensor, restored: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    fine, restored_fine = (_cell_means((x - blurred(x, 1.2)).square()) for x in (grey, restored))
+    edges = _cell_means((blurred(restored, 1.2) - blurred(restored, 4)).square()).topk(_EDGES).indices
+    at_edges = fine.gather(1, edges)
+    # Most edges must be sharp: a scratch, dust or lettering is sharp too, but lies in few of the cells.
+    detail = quantile(at_edges / restored_fine.gather(1, edges), 0.25).sqrt()
+    # Noise is as strong on flat skin as at edges; real detail is not.
+    noise = (quantile(fine, 0.15) / quantile(at_edges, 0.5)).sqrt()
+    # Mean step over root-mean-square step: 0.8 for noise, and less where flat blocks meet in jumps.
+    steps = (F.pad(grey.diff(dim=-1), (0, 1)).abs(), F.pad(grey.diff(dim=-2), (0, 0, 0, 1)).abs())
+    evenness = torch.cat([_cell_means(step) / _cell_means(step.square()).sqrt() for step in steps], 1)
+    return detail, noise, quantile(evenness, 0.5)
 
 
-def _band_energies(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of fine and of middle frequencies, cell by cell."""
-    soft, softer = cv2.GaussianBlur(grey, (0, 0), 1.2), cv2.GaussianBlur(grey, (0, 0), 4)
-    return _cell_means((grey - soft) ** 2), _cell_means((soft - softer) ** 2)
-
-
-def _evenness(grey: np.ndarray) -> float:
-    """Mean step over root-mean-square step: 0.8 for noise, and less where flat blocks meet in jumps."""
-    steps = (np.abs(np.diff(grey, axis=axis)) for axis in (0, 1))
-    return float(np.median([_cell_means(step) / np.sqrt(_cell_means(step**2)) for step in steps]))
+def _cell_means(values: Tensor) -> Tensor:
+    return F.avg_pool2d(values, _CELL).flatten(1) + 1e-6

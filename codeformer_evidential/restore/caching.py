@@ -24,7 +24,7 @@ class OpenPhoto:
     """One photo, and a pipeline whose parts remember their work on it. Threads may share it."""
 
     def __init__(self, pipeline: Pipeline, picture: Picture) -> None:
-        self.picture, self.calibrated = picture, pipeline.model.calibration is not None
+        self.picture, self.calibrated = picture, pipeline.calibration is not None
         self._runtime, self._steps = Cached(pipeline.runtime), tuple(map(_CachedStep, pipeline.steps))
         search = _CachedSearch(pipeline.search)
         self._pipeline = replace(pipeline, runtime=self._runtime, search=search, steps=self._steps)

@@ -18,7 +18,7 @@ from ..evidential.opinion import log_evidence
 from ..faces.geometry import smoothstep
 from ..media.tone import luma
 from ..models import Prediction
-from ..risk.features import Draft, pooled
+from ..risk.draft import Draft, pooled
 
 _LOOK, _WEIGHTS = 64, 32
 _QUIET_SHARE = 30

@@ -54,6 +54,6 @@ def _labelled(picture: np.ndarray, faces: Sequence[Face], layer: Layer, opacity:
     scale = SCALES[layer]
     if layer == "risk" and not all(face.calibrated for face in faces):
         scale = UNCALIBRATED_SCALE
-    if layer != "risk" and not all(face.vacuity_trained for face in faces):
+    if layer in ("vacuity", "dissonance") and not all(face.vacuity_trained for face in faces):
         scale = replace(scale, title=f"UNTRAINED {layer}: these are softmax weights")
     return with_legend(picture, scale, scale.title, opacity)

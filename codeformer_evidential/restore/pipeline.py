@@ -19,7 +19,8 @@ from ..core.files import sha256_of
 from ..faces import Detection
 from ..media import Picture, as_picture, read_picture
 from ..media.picture import aligned_crop
-from ..risk.features import Draft
+from ..risk import Calibration
+from ..risk.draft import Draft
 from ..runtime import Decoded, Decoding, ModelInfo, Runtime
 from .assessment import assess
 from .plan import AlignedFace, FaceSearch, Plan, aligned, check_result_size, read_mask
@@ -112,6 +113,14 @@ class Pipeline:
     timeline: Timeline = field(default_factory=Timeline)
     monitor: Monitor = UNHEARD
 
+    reference: "Pipeline | None" = None
+    """Restores each crop too, to map the error of a `model` that has no calibration."""
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """That behind the maps."""
+        return (self.reference or self).model.calibration
+
     def restore(self, source: Source, settings: Settings) -> Result:
         (result,) = self.stream([source], settings)
         return result
@@ -140,7 +149,10 @@ class Pipeline:
         patches = []
         with self.monitor.stage("restore"):
             for face, draft in zip(plan.faces, drafts, strict=True):
-                patches.append(assess(face, draft, plan.settings, self.model))
+                own = self.reference.draft(face.crop, Settings()) if self.reference else None
+                patches.append(
+                    assess(face, draft, plan.settings, self.calibration, own, self.model.vacuity_trained)
+                )
                 self.monitor.advance("restore", len(patches), len(plan.faces))
         return patches
 
@@ -158,6 +170,8 @@ class Pipeline:
         """`settings` with the checkpoint's defaults wherever it has None."""
         if settings.alternatives and not self.runtime.stages:
             raise SettingsError("These weights cannot draw alternatives. Give a checkpoint as --weights.")
+        if settings.min_likeness is not None and not (self.calibration and self.calibration.version > 1):
+            raise SettingsError("--min-likeness needs weights that give a likeness. Run `calibrate` on them.")
         defaults = asdict(self.model.defaults)
         return replace(
             settings, **{name: v for name, v in defaults.items() if getattr(settings, name) is None}
@@ -169,11 +183,15 @@ class Pipeline:
         if mask:
             read_picture(mask, settings.max_megapixels)
         steps = {step.name: step.recipe(settings) for step in self.active_steps(settings)}
-        return {
-            name: mask and f"sha256:{sha256_of(Path(mask))}",
-            "detection_model": None if settings.has_aligned else self.search.detector.name,
-            **self.task.recipe(settings),
-        } | ({"steps": steps} if steps else {})
+        return (
+            {
+                name: mask and f"sha256:{sha256_of(Path(mask))}",
+                "detection_model": None if settings.has_aligned else self.search.detector.name,
+                **self.task.recipe(settings),
+            }
+            | ({"steps": steps} if steps else {})
+            | ({"reference": self.reference.model.sha256} if self.reference else {})
+        )
 
     def active_steps(self, settings: Settings) -> list[Step]:
         return [step for step in self.steps if step.recipe(settings) is not None]

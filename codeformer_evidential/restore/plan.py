@@ -12,6 +12,7 @@ from ..core.errors import InputError
 from ..faces import Detection, Detector, crop_face, find_faces, fit_alignment
 from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import zoom
+from ..faces.preparation import Preparation
 from ..faces.search import face_in_box
 from ..media import Picture, read_picture, to_uint8
 from ..media.picture import aligned_crop
@@ -28,6 +29,7 @@ class AlignedFace:
     to_crop: np.ndarray
     crop: np.ndarray
     monochrome: bool = False
+    preparation: Preparation = field(default_factory=Preparation)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -9,12 +9,14 @@ import cv2
 import numpy as np
 
 from ..core.devices import choose_device
+from ..core.filters import as_planes
 from ..faces.alignment import CROP_SIZE
 from ..faces.parsing import FaceParser
+from ..faces.preparation import Preparation
 from ..faces.sharpness import sharpness
 from ..media import Picture, tone
 from ..media.picture import resize
-from ..risk.features import Draft
+from ..risk.draft import Draft
 from ..runtime import Decoded
 from ..runtime.upscaling import Upscaler
 from .compose import compose_aligned, compose_photo
@@ -29,8 +31,10 @@ class Restoration(Task):
 
     takes_video = True
 
-    def __init__(self, device: str = "auto") -> None:
-        self._device, self._lock = device, threading.Lock()
+    def __init__(
+        self, device: str = "auto", choose: Callable[[np.ndarray], Preparation] | None = None
+    ) -> None:
+        self._device, self._choose, self._lock = device, choose, threading.Lock()
         self._loaded: dict[tuple[Callable[..., Any], str], Any] = {}
 
     def recipe(self, settings: Settings) -> dict[str, Any]:
@@ -39,27 +43,35 @@ class Restoration(Task):
         return {name: f"sha256:{network.sha256}" if network else "none" for name, network in used.items()}
 
     def align(self, plan: Plan) -> Plan:
-        plan, choice = aligned(plan), plan.settings.monochrome
-        toned = (
-            tone.is_monochrome(face.crop) if choice == "auto" else choice == "yes" for face in plan.faces
-        )
-        return replace(
-            plan, faces=tuple(replace(f, monochrome=m) for f, m in zip(plan.faces, toned, strict=True))
-        )
+        plan, settings = aligned(plan), plan.settings
+
+        def judged(face: AlignedFace) -> AlignedFace:
+            toned = (
+                tone.is_monochrome(face.crop)
+                if settings.monochrome == "auto"
+                else settings.monochrome == "yes"
+            )
+            chosen = self._choose(face.crop) if self._choose and settings.prepare else Preparation()
+            return replace(face, monochrome=toned, preparation=chosen)
+
+        return replace(plan, faces=tuple(map(judged, plan.faces)))
 
     def prepare(self, plan: Plan, face: AlignedFace) -> np.ndarray:
-        return tone.to_grey(face.crop) if face.monochrome else face.crop
+        return face.preparation.applied(_unprepared(face))
 
     def finish(self, plan: Plan, face: AlignedFace, decoded: Decoded) -> Draft:
-        settings = plan.settings
+        settings, amount = plan.settings, plan.settings.strength
         full, *others = (_recoloured(each, face, settings) for each in (decoded.face, *decoded.alternatives))
-        amount = settings.strength * (1 - sharpness(face.crop, full) if settings.keep_sharp else 1)
+        # A face that had to be blurred is sharp with its damage alone.
+        if settings.keep_sharp and not face.preparation.blur:
+            amount *= 1 - float(sharpness(as_planes(face.crop), as_planes(full)))
         return drafted(
             plan,
             face,
             decoded,
             full=full,
             amount=np.broadcast_to(np.float32(amount), (CROP_SIZE, CROP_SIZE)),
+            preparation=face.preparation,
             alternatives=tuple(map(cv2.convertScaleAbs, others)),
         )
 
@@ -86,8 +98,12 @@ class Restoration(Task):
             return self._loaded[kind, choice]
 
 
+def _unprepared(face: AlignedFace) -> np.ndarray:
+    return tone.to_grey(face.crop) if face.monochrome else face.crop
+
+
 def _recoloured(pixels: np.ndarray, face: AlignedFace, settings: Settings) -> np.ndarray:
-    pixels = np.asarray(pixels, np.float32)
+    pixels = face.preparation.undone(np.asarray(pixels, np.float32), _unprepared(face))
     if settings.keep_colour:
         pixels = tone.match_tone(pixels, face.crop)
     if face.monochrome:

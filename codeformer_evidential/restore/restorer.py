@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..core.weights import RELEASES, cache_folder
 from ..faces import Detection, Detector, load_detector
 from ..models import InferenceDefaults
 from ..models.checkpoint import OFFICIAL_DEFAULTS
-from ..risk.features import Draft
+from ..risk.draft import Draft
 from ..runtime import Decoded, ModelInfo, Runtime, load_runtime
 from ..runtime.wrappers import Cached, Encodings
 from .pipeline import Pipeline, Source, Step, Task, decoding_of
@@ -22,7 +22,7 @@ from .plan import FaceSearch, GivenFaces, Plan
 from .restoration import Restoration
 from .results import Patch, Result
 from .retouching import Colorization, Inpainting
-from .settings import ModelSettings, Settings
+from .settings import ModelSettings, Precision, Settings
 
 
 class Restorer:
@@ -37,9 +37,10 @@ class Restorer:
         weights: str | Path | Runtime = "bundled",
         *,
         device: str = "auto",
-        precision: Literal["auto", "float32", "bfloat16"] = "auto",
+        precision: Precision = "auto",
         batch_size: int | None = None,
         detection_model: str | Path | Detector = "auto",
+        reference: str | Path = "bundled",
         steps: Sequence[Step] = (),
     ) -> None:
         model = self.model_settings = ModelSettings(
@@ -47,18 +48,21 @@ class Restorer:
             device=str(device),
             precision=precision,
             batch_size=batch_size,
+            reference=str(reference),
             detection_model=detection_model.name if callable(detection_model) else str(detection_model),
         )
         if not isinstance(weights, Runtime):
             weights = load_runtime(model.weights, model.device, precision, batch_size)
         self.runtime, self.steps = weights, tuple(steps)
-        self._task: Task = Restoration(model.device)
         self._search = FaceSearch(partial(load_detector, model.detection_model, model.device))
         if callable(detection_model):
             self.detector = detection_model
         info = self.runtime.info
         self.defaults, self.calibration = info.defaults, info.calibration
         self.vacuity_trained, self.weights_sha256 = info.vacuity_trained, info.sha256
+        preparation = info.calibration and info.calibration.preparation
+        self._task: Task = Restoration(model.device, preparation.choose if preparation else None)
+        self._reference = None if info.calibration else _reference_for(model)
         self.description = f"{model.weights} weights on {self.runtime.description}"
 
     @property
@@ -70,7 +74,12 @@ class Restorer:
             calibration=self.calibration,
         )
         return Pipeline(
-            runtime=self.runtime, model=model, search=self._search, task=self._task, steps=self.steps
+            runtime=self.runtime,
+            model=model,
+            search=self._search,
+            task=self._task,
+            steps=self.steps,
+            reference=self._reference,
         )
 
     @property
@@ -87,7 +96,8 @@ class Restorer:
 
     @property
     def calibrated(self) -> bool:
-        return self.calibration is not None
+        """Whether the maps are, by the weights' own calibration or the reference's."""
+        return self.pipeline.calibration is not None
 
     @property
     def takes_video(self) -> bool:
@@ -152,6 +162,7 @@ class _Retoucher(Restorer):
         usual = cache_folder() / self.official_file
         if weights is None and not usual.is_file():
             raise CheckpointError(f"{self.task} needs its own weights. {remedy}")
+        model["reference"] = "none"
         super().__init__(usual if weights is None else weights, **model)
         if self.defaults == OFFICIAL_DEFAULTS and not self.vacuity_trained:
             self.defaults = self.official_defaults
@@ -177,6 +188,16 @@ class Colorizer(_Retoucher):
 
     def __init__(self, weights: str | Path | Runtime | None = None, **model: Any) -> None:
         super().__init__(Colorization(), weights, **model)
+
+
+def _reference_for(model: ModelSettings) -> Pipeline | None:
+    if model.reference.lower() == "none":
+        return None
+    precision = "auto" if model.precision == "int8" else model.precision
+    reference = Restorer(model.reference, device=model.device, precision=precision, reference="none")
+    if not reference.calibrated:
+        raise SettingsError(f"The reference {model.reference} is not calibrated. Run `calibrate` on it.")
+    return reference.pipeline
 
 
 def changed(settings: Settings | None, changes: dict[str, Any]) -> Settings:

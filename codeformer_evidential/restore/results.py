@@ -1,15 +1,16 @@
 """What a restoration returns."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
+from ..faces.preparation import Preparation
 from ..media.picture import Picture
 from ..risk import Assessment
 from .settings import Box, Settings
 
-Layer = Literal["risk", "vacuity", "dissonance"]
+Layer = Literal["risk", "invented", "vacuity", "dissonance"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -47,7 +48,7 @@ class Face:
     """The mean of `risk`, with eyes, nose and mouth weighing most."""
 
     grade: str
-    """`risk_score` in plain words: one of `risk.GRADES`, or "uncalibrated"."""
+    """`likeness` in plain words, or else `risk_score`: one of `risk.GRADES`, or "uncalibrated"."""
 
     vacuity_trained: bool
     """False for a softmax checkpoint."""
@@ -61,6 +62,13 @@ class Face:
     warnings: tuple[str, ...] = ()
     alternatives: tuple[np.ndarray, ...] = ()
 
+    likeness: float | None = None
+    """From 0 to 1: how much of the person the input still determines. It says nothing of who that is."""
+
+    invented: np.ndarray | None = None
+    """Shaped as `risk`, from 0 to 1: the share of the local structure that the input does not explain."""
+
+    preparation: Preparation = field(default_factory=Preparation)
     signals: np.ndarray | None = None
     """(len(SIGNALS), 16, 16) float32: vacuity, dissonance and the others that the risk was predicted from."""
 
@@ -75,12 +83,14 @@ class Face:
             "box": [round(side, 1) for side in self.box],
             "score": round(self.score, 3),
             "risk": round(self.risk_score, 2),
+            "likeness": None if self.likeness is None else round(self.likeness, 3),
             "grade": self.grade,
             "calibrated": self.calibrated,
             "vacuity_trained": self.vacuity_trained,
             "untouched": self.untouched,
             "strangeness": None if self.strangeness is None else round(self.strangeness, 2),
             "warnings": list(self.warnings),
+            "preparation": {name: round(value, 2) for name, value in asdict(self.preparation).items()},
         }
 
 
@@ -119,7 +129,9 @@ class Patch:
     @property
     def assessment(self) -> Assessment:
         face = self.face
-        return Assessment(risk=face.risk, bound=face.bound, score=face.risk_score, grade=face.grade)
+        return Assessment(
+            risk=face.risk, bound=face.bound, score=face.risk_score, grade=face.grade, likeness=face.likeness
+        )
 
     def __getattr__(self, name: str) -> Any:
         """What `Restorer.infer` returns also reads as its face."""

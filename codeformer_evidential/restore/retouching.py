@@ -13,7 +13,7 @@ from ..faces.geometry import chain, corners, enclosing, invert, shift, transform
 from ..faces.paste import face_mask
 from ..media import Picture, to_uint8
 from ..media.tone import luma, to_grey
-from ..risk.features import Draft
+from ..risk.draft import Draft
 from ..runtime import Decoded
 from .compose import in_place_of
 from .pipeline import Task, drafted

@@ -10,6 +10,8 @@ from ..core.options import check_options, option
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels of the upright input."""
 
+Precision = Literal["auto", "float32", "bfloat16", "int8"]
+
 REPAIRS = "fading", "scratches", "grain"
 
 _SMALLEST_TILE = 32
@@ -20,17 +22,19 @@ class ModelSettings:
     """Fixed when a `Restorer` is made."""
 
     weights: str = option(
-        "bundled", "bundled, codeformer (the official file, downloaded once), a file or a training folder."
+        "bundled",
+        "bundled, codeformer (the official file), hf://OWNER/REPO[/FILE], a file or a training folder.",
     )
     device: str = option("auto", "auto (CUDA if present, else the CPU), cpu, cuda, cuda:N or mps.")
-    precision: Literal["auto", "float32", "bfloat16"] = option(
-        "auto", "auto takes bfloat16 where the hardware has it natively."
-    )
+    precision: Precision = option("auto", "auto takes the quickest that this hardware runs natively.")
     batch_size: int | None = option(None, "Faces per forward pass. Default: chosen by device.", low=1)
     detection_model: str = option(
         "auto",
         "auto or yunet (built in), retinaface_resnet50 or retinaface_mobile0.25 (each downloaded once), "
         "a YuNet .onnx file or a RetinaFace .pth file.",
+    )
+    reference: str = option(
+        "bundled", "Calibrated weights that map the error of weights that are not, or none."
     )
 
     def __post_init__(self) -> None:
@@ -59,6 +63,7 @@ class Settings:
     keep_colour: bool = option(True, "Take coarse colour, such as that of eyes and lips, from the input.")
     keep_sharp: bool = option(True, "Leave a face as it is to the extent that it is already sharp.")
     monochrome: Literal["auto", "yes", "no"] = option("auto", "Keep faces grey or toned, as in the input.")
+    prepare: bool = option(True, "Blur or stretch a face for the network where that restores it better.")
     draw_box: bool = option(False, "Outline each face's crop in the result.")
 
     repair: str = option("", "Repair the whole photo first: some of fading,scratches,grain, or all.")
@@ -75,6 +80,9 @@ class Settings:
     face_parsing: str = option("none", "Paste only what is head, by parsenet (downloaded once) or a file.")
 
     max_risk: float | None = option(None, "Leave a face untouched if its risk (0-255) is above this.", low=0)
+    min_likeness: float | None = option(
+        None, "Leave a face untouched if its likeness is below this.", low=0, high=1
+    )
     cautious: bool = option(False, "Fade back to the input where the risk is high.")
     alternatives: int = option(0, "Also draw this many other plausible faces.", low=0, high=64)
     seed: int = option(0, "Seed of the alternatives.", low=0, high=2**32 - 1)

@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
 
 from ..core.errors import InputError
 from ..faces import Detection
+from ..faces.preparation import Preparation
 from ..media import Picture
 from ..models import Prediction
-from ..risk.features import Draft
+from ..risk.draft import Draft
 from ..runtime import Runtime
 from .fusion import frame_weights, fuse, look_of, without_grain
 from .pipeline import Pipeline, Task, Timeline, decoding_of
@@ -26,6 +27,7 @@ class _History:
     """A track's latest readings of what a photo decides once, and a video must not keep switching."""
 
     monochrome: deque[bool] = field(default_factory=lambda: deque(maxlen=_HISTORY_FRAMES))
+    preparations: deque[Preparation] = field(default_factory=lambda: deque(maxlen=_HISTORY_FRAMES))
     amounts: deque[float] = field(default_factory=lambda: deque(maxlen=_HISTORY_FRAMES))
 
 
@@ -77,7 +79,11 @@ class Film(Timeline):
 
         def view(plan: Plan, face: AlignedFace, history: _History) -> _View:
             history.monochrome.append(face.monochrome)
-            face = replace(face, monochrome=2 * sum(history.monochrome) > len(history.monochrome))
+            history.preparations.append(face.preparation)
+            steady = Preparation(*np.mean([astuple(each) for each in history.preparations], 0).tolist())
+            face = replace(
+                face, monochrome=2 * sum(history.monochrome) > len(history.monochrome), preparation=steady
+            )
             return _View(
                 face,
                 look_of(face.crop),

@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
 
 from ..core.errors import InputError
+from ..core.filters import mean
 
 FACTORS = np.geomspace(1 / 64, 4096, 8192)
 """The factors among which one is chosen. Neighbours differ by 0.15%."""
@@ -21,14 +23,14 @@ def enlarged(bound: np.ndarray, side: int) -> np.ndarray:
     return bound.repeat(side // len(bound), 0).repeat(side // len(bound), 1)
 
 
-def tempered(quantile: np.ndarray) -> np.ndarray:
-    """One face's quantile map, drawn towards its mean: the shape of the bound.
+def tempered(quantile: Tensor) -> Tensor:
+    """Quantile maps (B, 1, H, W), each drawn towards its mean: the shape of the bound.
 
     A level of width covers more pixels on smooth skin than at an edge. So a bound that covers the same share
     of the face is narrower if it is generous where the error is low, and tight where it is high. The power
     gave the least width on FFHQ. Stored factors depend on it, so a change needs a new format version.
     """
-    return quantile.mean() * (quantile / quantile.mean()) ** 0.625
+    return mean(quantile) * (quantile / mean(quantile)) ** 0.625
 
 
 def miss_rates(error: np.ndarray, scale: np.ndarray) -> np.ndarray:

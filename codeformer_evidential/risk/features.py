@@ -1,120 +1,91 @@
-"""What the risk head sees of one restoration: its pictures, and what the opinions say of their own doubt."""
+"""What the risk head sees of a restoration. Pictures are (B, 3, 512, 512) RGB on the 0–255 scale.
 
-import math
-from dataclasses import dataclass
+All of it is measured in the face's own contrast, so a faded copy looks the same as its original.
+"""
 
-import cv2
-import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..evidential import Opinion
-from ..media.tone import luma
-from ..models.vqgan import to_grid, to_tokens
+from ..core.filters import as_planes, deviation, luma, mean, pooled
+from .draft import MAP_SIZE, Draft
 
-SIGNALS = ("vacuity", "dissonance", "entropy", "spread", "mismatch")
-"""Entropy of the belief shares, over log K; the variance of the believed codes, and the squared distance from
-their mean to the encoder's latent, both over the codebook's variance."""
+PICTURE_FEATURES = 18
+GLOBAL_FEATURES = 5
 
-
-def evidential_signals(opinion: Opinion, codebook: Tensor, latent: Tensor) -> Tensor:
-    """(B, len(SIGNALS), 16, 16) float32."""
-    shares = opinion.shares
-    centre = codebook.mean(0)
-    norms = (codebook - centre).square().sum(-1)
-    believed = shares @ (codebook - centre)
-    entropy = -(shares * shares.clamp(min=1e-30).log()).sum(-1) / math.log(len(codebook))
-    spread = ((shares * norms).sum(-1) - believed.square().sum(-1)).clamp(min=0) / norms.mean()
-    mismatch = (to_tokens(latent).float() - centre - believed).square().sum(-1) / norms.mean()
-    return to_grid(torch.stack([opinion.vacuity, opinion.dissonance(), entropy, spread, mismatch], -1))
+_USUAL_DEVIATION = 55
 
 
-MAP_SIZE = 128
-PICTURE_FEATURES = 16
-SETTING_FEATURES = 2
-
-_OPPONENTS = np.array([[0.3, 0.6, 0.1], [1, -1, 0], [-0.5, -0.5, 1]])
+def contrast_of(crops: Tensor) -> Tensor:
+    """(B, 1, 1, 1): about 1 for an ordinary photo."""
+    return deviation(luma(pooled(crops, 32))).clamp(min=4) / _USUAL_DEVIATION
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Draft:
-    """A face as the network restored it, and how much of that is used."""
+def head_inputs(
+    crops: Tensor, full: Tensor, amount: Tensor, signals: Tensor, settings: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Maps (B, PICTURE_FEATURES, 128, 128), the signals, and (B, GLOBAL_FEATURES), all of order 1.
 
-    crop: np.ndarray
-    """(512, 512, 3) uint8."""
-
-    full: np.ndarray
-    """(512, 512, 3) float32 in [0, 255]: the restoration at full strength."""
-
-    amount: np.ndarray
-    """(512, 512) float32: 0 keeps the crop and 1 takes `full`."""
-
-    signals: np.ndarray | None
-    """(len(SIGNALS), 16, 16), if the network has opinions."""
-
-    fidelity: float
-    top_t: int
-    alternatives: tuple[np.ndarray, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-    unused: str = "it is already sharp"
-    """Why `amount` is 0 everywhere, if it is."""
-
-    guessed: np.ndarray | None = None
-    """(512, 512) in [0, 1]: where the result is the network's guess, if that is not everywhere."""
-
-    def blended(self) -> np.ndarray:
-        """(512, 512, 3) uint8: the face that is saved."""
-        crop = self.crop.astype(np.float32)
-        return cv2.convertScaleAbs(cv2.blendLinear(self.full, crop, self.amount, 1 - self.amount))
-
-
-def pooled(values: np.ndarray, side: int = MAP_SIZE) -> np.ndarray:
-    return cv2.resize(values, (side, side), interpolation=cv2.INTER_AREA)
-
-
-def edge_strength(grey: np.ndarray) -> np.ndarray:
-    """Gradient length, in levels per pixel."""
-    across, down = (cv2.Sobel(grey, cv2.CV_32F, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
-    # `cv2.magnitude` rounds by where the arrays lie in memory, so its last digit varies from run to run.
-    return np.sqrt(across * across + down * down)
-
-
-def picture_features(draft: Draft) -> np.ndarray:
-    """(PICTURE_FEATURES, 128, 128) float32, each of order 1."""
-    before, after = luma(draft.crop), luma(draft.full)
-    colour, old_colour = pooled(draft.full), pooled(draft.crop).astype(np.float32)
+    Args:
+        amount: (B, 1, 128, 128).
+        settings: (B, 3): w, t and the blur of the preparation.
+    """
+    contrast = contrast_of(crops)
+    before, after = luma(crops) / contrast, luma(full) / contrast
+    old, new = ((pooled(x, MAP_SIZE) - mean(crops)) / contrast for x in (crops, full))
+    change, small = new - old, (luma(old), luma(new))
     magnitudes = [
-        *(pooled(edge_strength(grey)) for grey in (before, after)),
-        *(4 * pooled(np.abs(grey - cv2.blur(grey, (3, 3)))) for grey in (before, after)),
-        pooled(np.abs(after - before)),
-        pixel_error(colour, old_colour),
-        np.abs(cv2.Laplacian(pooled(after), cv2.CV_32F)) / 4,
-        _chroma_edges(colour),
+        *(pooled(each, MAP_SIZE) for grey in (before, after) for each in _slope_and_bend(grey)),
+        *(_slope_and_bend(grey)[1] / 4 for grey in small),
+        pooled((after - before).abs(), MAP_SIZE),
+        change.abs().mean(1, keepdim=True),
+        *(_slope_and_bend(_chroma(x))[0].sum(1, keepdim=True) for x in (old, new)),
     ]
     signed = [
-        *np.moveaxis(colour / 64 - 2, -1, 0),
-        pooled(before) / 64 - 2,
-        *np.moveaxis(np.tanh(cv2.transform(colour - old_colour, _OPPONENTS) / 10), -1, 0),
+        *(grey / 64 for grey in small),
+        _chroma(new) / 32,
+        luma(change).div(10).tanh(),
+        _chroma(change).div(10).tanh(),
     ]
-    return np.stack([*np.log(np.stack(magnitudes) + 0.2), *signed, 2 * pooled(draft.amount) - 1])
-
-
-def _chroma_edges(colour: np.ndarray) -> np.ndarray:
-    _, red, blue = cv2.split(cv2.transform(colour, _OPPONENTS))
-    return edge_strength(red) + edge_strength(blue)
-
-
-def setting_features(draft: Draft) -> np.ndarray:
+    maps = torch.cat([(torch.cat(magnitudes, 1) + 0.4).log(), *signed, 2 * amount - 1], 1)
     # Beyond a few dozen codes, blending more changes nothing that shows.
-    return np.array([2 * draft.fidelity - 1, math.log(min(draft.top_t, 32)) / 2 - 1], np.float32)
+    w, top_t, blur = settings.split(1, 1)
+    chosen = 2 * w - 1, top_t.clamp(max=32).log() / 2 - 1, blur.sqrt()
+    return maps, signals, torch.cat([*chosen, *(_anisotropy(pooled(before, side)) for side in (256, 64))], 1)
 
 
-def head_inputs(draft: Draft) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def inputs_of(draft: Draft) -> tuple[Tensor, Tensor, Tensor]:
     assert draft.signals is not None
-    return picture_features(draft), draft.signals, setting_features(draft)
+    amount = pooled(as_planes(draft.amount), MAP_SIZE)
+    settings = torch.tensor(
+        [[draft.fidelity, min(draft.top_t, 32), draft.preparation.blur]], dtype=torch.float32
+    )
+    return head_inputs(
+        as_planes(draft.crop), as_planes(draft.full), amount, torch.tensor(draft.signals)[None], settings
+    )
 
 
-def pixel_error(restored: np.ndarray, clean: np.ndarray) -> np.ndarray:
-    """What risk predicts: the absolute error of RGB pixels, averaged over the channels. Float32."""
-    return cv2.transform(cv2.absdiff(restored, clean).astype(np.float32), np.full((1, 3), 1 / 3))
+def _chroma(rgb: Tensor) -> Tensor:
+    red, green, blue = rgb.split(1, 1)
+    return torch.cat([red - green, blue - (red + green) / 2], 1)
+
+
+def _neighbours(x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    x = F.pad(x, (1, 1, 1, 1), "replicate")
+    return x[..., 1:-1, :-2], x[..., 1:-1, 2:], x[..., :-2, 1:-1], x[..., 2:, 1:-1]
+
+
+def _slope_and_bend(x: Tensor) -> tuple[Tensor, Tensor]:
+    left, right, above, below = _neighbours(x)
+    slope = ((right - left).square_() + (below - above).square_()).sqrt_() / 2
+    return slope, (left + right + above + below - 4 * x).abs_()
+
+
+def _anisotropy(grey: Tensor) -> Tensor:
+    """(B, 1): how far the edges keep to one direction, as they do after camera shake."""
+    left, right, above, below = _neighbours(grey)
+    across, down = right - left, below - above
+    energy = across.square() + down.square()
+    weight = 1 / (energy + mean(energy) / 4 + 1e-3)
+    cosine, sine = mean((across.square() - down.square()) * weight), mean(2 * across * down * weight)
+    return 8 * (cosine.square() + sine.square()).sqrt().flatten(1)

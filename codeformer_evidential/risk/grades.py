@@ -6,8 +6,11 @@ import numpy as np
 
 from ..faces.alignment import CROP_SIZE, TEMPLATE
 
+LIKENESS_GRADES = {"close to the photo": 0.7, "partly a guess": 0.45, "largely a guess": 0.0}
+"""Each grade, and the likeness from which it holds."""
+
 GRADES = {"close to the photo": 6.0, "partly a guess": 10.0, "largely a guess": float("inf")}
-"""Each grade, and the face score up to which it holds."""
+"""Each grade, and the face score up to which it holds where a calibration gives no likeness."""
 
 UNCALIBRATED = "uncalibrated"
 
@@ -28,5 +31,7 @@ def face_score(error_map: np.ndarray) -> float:
     return float((error_map * _feature_weights(len(error_map))).sum())
 
 
-def grade_of(score: float) -> str:
+def grade_of(score: float, likeness: float | None = None) -> str:
+    if likeness is not None:
+        return next(grade for grade, least in LIKENESS_GRADES.items() if likeness >= least)
     return next(grade for grade, limit in GRADES.items() if score <= limit)

@@ -1,12 +1,12 @@
 """The small network that predicts a restoration's error."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..models import GRID_SIZE
-from .features import PICTURE_FEATURES, SETTING_FEATURES, SIGNALS
+from .draft import SIGNALS
+from .features import GLOBAL_FEATURES, PICTURE_FEATURES
 
 _WIDTHS = (16, 32, 48)
 _TYPICAL_LOG_ERROR = 2.0
@@ -36,25 +36,25 @@ class RiskHead(nn.Module):
     signal_mean: Tensor
     signal_scale: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, maps: int = PICTURE_FEATURES, values: int = GLOBAL_FEATURES, outputs: int = 3) -> None:
         super().__init__()
         fine, middle, coarse = _WIDTHS
         self.register_buffer("signal_mean", torch.zeros(len(SIGNALS), 1, 1))
         self.register_buffer("signal_scale", torch.ones(len(SIGNALS), 1, 1))
-        self.to_64 = nn.Sequential(_layer(PICTURE_FEATURES, middle, 2, 2), _layer(middle, fine))
+        self.to_64 = nn.Sequential(_layer(maps, middle, 2, 2), _layer(middle, fine))
         self.to_32 = nn.Sequential(_layer(fine, middle, 4, 2), _Block(middle))
         self.to_16 = _layer(middle, coarse, 4, 2)
         self.position = nn.Parameter(torch.zeros(coarse, GRID_SIZE, GRID_SIZE))
-        self.join = nn.Conv2d(len(SIGNALS) + SETTING_FEATURES, coarse, 3, padding=1)
+        self.join = nn.Conv2d(len(SIGNALS) + values, coarse, 3, padding=1)
         self.at_16 = nn.Sequential(
             _Block(coarse), _Block(coarse, 2), _Block(coarse), nn.Conv2d(coarse, middle, 1)
         )
         self.at_32 = nn.Sequential(_Block(middle), nn.Conv2d(middle, fine, 1))
-        self.at_64 = nn.Sequential(_layer(fine, fine), nn.Conv2d(fine, 2 * 4, 1))
-        self.direct = nn.Conv2d(PICTURE_FEATURES, 2, 1)
+        self.at_64 = nn.Sequential(_layer(fine, fine), nn.Conv2d(fine, outputs * 4, 1))
+        self.direct = nn.Conv2d(maps, outputs, 1)
 
     def forward(self, picture: Tensor, signals: Tensor, settings: Tensor) -> Tensor:
-        """(B, 2, 128, 128): the logs of the absolute error's mean and of its upper quantile."""
+        """(B, 3, 128, 128): the logs of the error's mean and upper quantile; the dissimilarity's logit."""
 
         def doubled(x: Tensor) -> Tensor:
             return F.interpolate(x, scale_factor=2.0, mode="bilinear")
@@ -68,7 +68,6 @@ class RiskHead(nn.Module):
         x = self.at_64(doubled(self.at_32(doubled(x) + at_32)) + at_64)
         return (F.pixel_shuffle(x, 2) + self.direct(picture)).float() + _TYPICAL_LOG_ERROR
 
-    @torch.inference_mode()
-    def predict(self, *inputs: np.ndarray) -> np.ndarray:
-        """(2, 128, 128) for one face's `head_inputs`: the error's mean and quantile, on the 0–255 scale."""
-        return self(*(torch.from_numpy(x).float()[None] for x in inputs))[0].exp().clamp(max=255).numpy()
+
+def dissimilarity_in(output: Tensor) -> Tensor:
+    return (output[:, 2:] - 2 * _TYPICAL_LOG_ERROR).sigmoid()

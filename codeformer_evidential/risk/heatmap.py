@@ -21,6 +21,7 @@ class Scale:
 
 SCALES = {
     "risk": Scale(30, "Expected error, in levels of 255", "close to the photo", "a guess"),
+    "invented": Scale(1, "Detail that the photo does not explain", "follows the photo", "invented"),
     "vacuity": Scale(1, "Vacuity (lack of evidence; not a measure of error)", "much evidence", "none"),
     "dissonance": Scale(1, "Dissonance (conflict between codes)", "one code", "many rivals"),
 }

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .features import pooled
+from .draft import pooled
 
 THUMBNAIL_SIZE = 64
 

@@ -14,7 +14,7 @@ from ..evidential import blend_codes
 from ..models import FACE_SIZE, Checkpoint
 from ..models.layers import adain as match_moments
 from ..models.vqgan import to_grid, to_tokens
-from ..risk.features import SIGNALS, evidential_signals
+from ..risk.draft import SIGNALS, evidential_signals
 from .onnx import to_metadata
 
 

@@ -22,11 +22,12 @@ from ..core.errors import (
     first_line,
     require_extra,
 )
+from ..core.files import sha256_of
 from ..core.tensors import require_finite, to_batch, to_pixels
 from ..models import Checkpoint
 from ..models.checkpoint import assemble, disassemble
-from ..risk.features import SIGNALS
-from .base import Decoded, Decoding, Runtime
+from ..risk.draft import SIGNALS
+from .base import Decoded, Decoding, ModelInfo, Runtime
 
 FORMAT_VERSION = 1
 _VERSION, _VALUES, _TENSORS = (f"codeformer_evidential.{key}" for key in ("version", "values", "tensors"))
@@ -67,10 +68,11 @@ class OnnxRuntime(Runtime):
     """The graph is one piece, so it has no `stages`."""
 
     def __init__(self, path: Path, device: str, precision: str, batch_size: int | None) -> None:
-        if precision == "bfloat16":
-            raise SettingsError(f"{path} runs in float32 only. For bfloat16, give its checkpoint.")
+        if precision in ("bfloat16", "int8"):
+            raise SettingsError(f"{path} runs in float32 only. For {precision}, give its checkpoint.")
         self._session, self.device = _open_session(path, device)
         self.metadata = from_metadata(self._session.get_modelmeta().custom_metadata_map, path)
+        self.info = ModelInfo.of(self.metadata, sha256_of(path))
         self.batch_size = batch_size or default_batch_size(self.device)
         self.description = f"{self.device}, float32, ONNX Runtime"
         self._lock = threading.Lock()

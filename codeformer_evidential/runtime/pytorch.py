@@ -1,32 +1,49 @@
 """Running the network on crops: device, precision, batches and retries."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from importlib.util import find_spec
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ..core.devices import choose_device, choose_precision, default_batch_size
-from ..core.errors import RestorationError
+from ..core.devices import choose_device, choose_precision, default_batch_size, has_fast_int8
+from ..core.errors import RestorationError, SettingsError, require_extra
 from ..core.tensors import NotFiniteError, require_finite, to_batch, to_pixels
 from ..evidential import blend_codes
 from ..evidential.sampling import draw_classes
-from ..models import Checkpoint, Prediction
-from ..risk.features import evidential_signals
-from .base import Decoded, Decoding, Runtime
+from ..models import Checkpoint, CodeFormer, Prediction
+from ..risk import Calibration
+from ..risk.draft import evidential_signals
+from .base import Decoded, Decoding, ModelInfo, Runtime
 from .kernels import tune
+
+_INT8_NEEDS = "onnx", "onnxruntime"
+_MOST_INT8_COST = 0.1
+"""In dB. Weights that lose more run in int8 only when asked to."""
 
 
 class TorchRuntime(Runtime):
     """`run` is `encode` and then `decode`, in batches and with retries."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str, precision: str, batch_size: int | None) -> None:
-        self.device = choose_device(device)
-        self.precision = choose_precision(precision, self.device)
+    def __init__(
+        self, checkpoint: Checkpoint, device: str, precision: str, batch_size: int | None, sha256: str = ""
+    ) -> None:
+        self.info, self.device = ModelInfo.of(checkpoint, sha256), choose_device(device)
         self.batch_size = batch_size or default_batch_size(self.device)
-        self.network = tune(checkpoint.network(), self.device, self.precision)
-        self.description = f"{self.device}, {str(self.precision).removeprefix('torch.')}"
+        self.precision = torch.float32
+        if ranges := _int8_ranges(self.info.calibration, self.device, precision, checkpoint.name):
+            from .int8 import Int8CodeFormer
+
+            self.network: CodeFormer = Int8CodeFormer(checkpoint.network(), ranges)
+        else:
+            self.precision = choose_precision(precision, self.device)
+            self.network = tune(checkpoint.network(), self.device, self.precision)
+        self.description = (
+            f"{self.device}, {'int8' if ranges else str(self.precision).removeprefix('torch.')}"
+        )
         self.stages, self.shares_batches = self, self.device.type != "cpu"
         self._for_retry = None if self.precision == torch.float32 else checkpoint
         # One batch at a time bounds the memory; the device is fully used by it anyway.
@@ -93,3 +110,23 @@ class TorchRuntime(Runtime):
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == torch.bfloat16)
+
+
+def _int8_ranges(
+    calibration: Calibration | None, device: torch.device, precision: str, owner: str
+) -> Mapping[str, Tensor]:
+    """Empty unless the network is to run in int8."""
+    if precision == "auto" and calibration and calibration.int8_cost is not None:
+        quicker = device.type == "cpu" and has_fast_int8() and all(map(find_spec, _INT8_NEEDS))
+        return calibration.ranges if quicker and calibration.int8_cost <= _MOST_INT8_COST else {}
+    if precision != "int8":
+        return {}
+    if device.type != "cpu":
+        raise SettingsError(f"int8 runs on the CPU, not on {device}. Add --device cpu.")
+    if not (calibration and calibration.ranges):
+        raise SettingsError(
+            f"{owner} has no ranges for int8. To get them, run "
+            "`codeformer-evidential calibrate --weights THAT --clean FACES -o NEW.safetensors`."
+        )
+    require_extra("int8", "onnx", *_INT8_NEEDS)
+    return calibration.ranges

@@ -11,7 +11,7 @@ from codeformer_evidential.cli import main
 from codeformer_evidential.core.console import untracked
 from codeformer_evidential.data.pairs import damaged, read_face, seed_of
 from codeformer_evidential.models import load_checkpoint
-from codeformer_evidential.risk.features import SIGNALS
+from codeformer_evidential.risk.draft import SIGNALS
 from codeformer_evidential.training.calibration.job import choose_threshold
 from codeformer_evidential.training.calibration.split import split_faces
 

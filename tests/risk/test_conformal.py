@@ -5,7 +5,7 @@ import torch
 from codeformer_evidential.core.errors import InputError
 from codeformer_evidential.evidential import Opinion
 from codeformer_evidential.risk.conformal import conformal_factor, faces_needed, miss_rates
-from codeformer_evidential.risk.features import SIGNALS, edge_strength, evidential_signals
+from codeformer_evidential.risk.draft import SIGNALS, edge_strength, evidential_signals
 from codeformer_evidential.risk.grades import face_score
 from codeformer_evidential.training.calibration.risk_map import risk_loss
 

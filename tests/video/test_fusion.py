@@ -12,7 +12,7 @@ from codeformer_evidential.evidential.opinion import evidence
 from codeformer_evidential.media import Picture
 from codeformer_evidential.restore.fusion import agreement, mean_evidence, without_grain
 from codeformer_evidential.restore.video import Film
-from codeformer_evidential.risk.features import Draft
+from codeformer_evidential.risk.draft import Draft
 
 
 def restore_frames(restorer, pictures, settings, reach):

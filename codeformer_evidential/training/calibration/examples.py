@@ -1,64 +1,96 @@
 """Restorations with a known error, varied enough that a map fitted on them holds at any setting."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
 from PIL import Image
+from torch import Tensor
 
-from ...data.pairs import damaged, read_face, toned
+from ...core.filters import as_planes
+from ...data.pairs import damaged_pair, toned
+from ...data.presets import FAULTS
 from ...faces.alignment import CROP_SIZE, TEMPLATE
-from ...restore.restorer import Restorer
+from ...restore.pipeline import Pipeline
 from ...restore.settings import Settings
-from ...risk.features import head_inputs, pixel_error, pooled
+from ...risk.draft import pixel_error, pooled
+from ...risk.features import contrast_of, inputs_of
+from ...risk.likeness import dissimilarity
 
-_DAMAGE_SHARES = {"heavy": 0.33, "mild": 0.13, "light": 0.17, "old": 0.08, "small": 0.24, "none": 0.05}
+ORDINARY = {"heavy": 0.2, "mild": 0.08, "light": 0.06, "old": 0.04, "small": 0.11, "none": 0.03}
+"""The damage that the network was trained on, and its share of the examples. Real faults have the rest."""
+
 _FILTERS = Image.Resampling.BOX, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS
 # With few smudges the head takes every smooth patch for an easy one, and blurring the eyes lowers their risk.
-_SMUDGED_SHARE = 0.33
+_SMUDGED_SHARE = 0.2
+_FADED_SHARE = 0.25
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    picture: np.ndarray
-    signals: np.ndarray
-    settings: np.ndarray
-    mean_error: np.ndarray
-    """(128, 128)."""
+    """Errors are in the face's own contrast."""
 
-    pixel_errors: np.ndarray
-    """(4, 128, 128): of four of the pixels in each cell."""
+    picture: Tensor
+    signals: Tensor
+    settings: Tensor
+    mean_error: Tensor
+    """(1, 128, 128)."""
 
+    pixel_errors: Tensor
+    """(1, 4, 128, 128): of four of the pixels in each cell."""
 
-def draw_examples(
-    restorer: Restorer, faces: Sequence[Path], numbers: Iterable[int], base: Settings, seed: int
-) -> list[Example]:
-    return [
-        draw_example(restorer, read_face(faces[n % len(faces)]), base, np.random.default_rng([seed, n]))
-        for n in numbers
-    ]
+    dissimilarity: Tensor
 
 
-def draw_example(restorer: Restorer, clean: np.ndarray, base: Settings, rng: np.random.Generator) -> Example:
+def draw_kind(rng: np.random.Generator, left_out: Sequence[str], ordinary: float = 1.0) -> str:
+    """`ordinary` scales the shares of those kinds. A mix may hold any fault, so it is left out too."""
+    # Faults that blur are the commonest, and the hardest to tell from the network's own damage.
+    faults = [*FAULTS, "shake", "shake", "defocus", "defocus", "sharpened", "pixelated", "halftone"]
+    faults = [kind for kind in faults + ["mixed"] * 5 * (not left_out) if kind not in left_out]
+    shares = {kind: ordinary * share for kind, share in ORDINARY.items() if kind not in left_out}
+    rest = 1 - sum(shares.values())
+    return str(rng.choice([*shares, *faults], p=[*shares.values(), *[rest / len(faults)] * len(faults)]))
+
+
+def draw_pair(clean: np.ndarray, kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The damaged face and its target."""
     clean = np.ascontiguousarray(clean[:, :: rng.choice([1, -1])])
-    if rng.random() < 0.1:
-        clean = toned(clean, int(rng.integers(2**32)))
-    if rng.random() < 0.02:
-        clean = np.ascontiguousarray(np.rot90(clean, int(rng.integers(1, 4))))
-    damage = str(rng.choice(list(_DAMAGE_SHARES), p=list(_DAMAGE_SHARES.values())))
-    crop = _spoiled_in_part(clean, rng) if rng.random() < (0.6 if damage == "none" else 0.08) else clean
-    if damage != "none":
-        crop = _shrunk(crop, rng) if damage == "small" else damaged(crop, damage, int(rng.integers(2**32)))
-        crop = _spoiled_in_part(crop, rng) if rng.random() < _SMUDGED_SHARE else crop
-    draft = restorer.pipeline.draft(crop, _drawn_settings(base, rng))
     if rng.random() < 0.12:
+        clean = toned(clean, int(rng.integers(2**32)))
+    if kind in ("none", "small"):
+        crop = _shrunk(clean, rng) if kind == "small" else clean
+    else:
+        crop, clean = damaged_pair(clean, kind, int(rng.integers(2**32)))
+    if rng.random() < _FADED_SHARE:
+        contrast = rng.uniform(0.25, 0.9)
+        black = (1 - contrast) * rng.uniform(0, 255)
+        crop, clean = (cv2.convertScaleAbs(x, alpha=contrast, beta=black) for x in (crop, clean))
+    return crop, clean
+
+
+@torch.no_grad()
+def draw_example(
+    pipeline: Pipeline, clean: np.ndarray, kind: str, base: Settings, rng: np.random.Generator
+) -> Example:
+    if rng.random() < 0.01:
+        clean = np.ascontiguousarray(np.rot90(clean, int(rng.integers(1, 4))))
+    crop, clean = draw_pair(clean, kind, rng)
+    if rng.random() < (0.6 if kind == "none" else _SMUDGED_SHARE if kind in ORDINARY else 0.04):
+        crop = _spoiled_in_part(crop, rng)
+    draft = pipeline.draft(crop, _drawn_settings(base, rng))
+    if rng.random() < 0.08:
         draft = replace(draft, amount=draft.amount * _drawn_amount(rng))
-    picture, signals, settings = head_inputs(draft)
-    error = pixel_error(draft.blended(), clean)
+    (picture, signals, settings), restored = inputs_of(draft), draft.blended()
+    error = pixel_error(restored, clean) / float(contrast_of(as_planes(crop)))
     some = np.stack([error[row::4, column::4] for row, column in ((0, 1), (1, 3), (2, 0), (3, 2))])
-    return Example(picture.astype(np.float16), signals, settings, pooled(error), some.astype(np.float16))
+    maps = (
+        torch.tensor(pooled(error)),
+        torch.tensor(some),
+        dissimilarity(as_planes(restored), as_planes(clean))[0],
+    )
+    return Example(picture.half(), signals, settings, *(each.half()[None] for each in maps))
 
 
 def _shrunk(face: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -69,13 +101,14 @@ def _shrunk(face: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _drawn_settings(base: Settings, rng: np.random.Generator) -> Settings:
-    if rng.random() < 0.7:
+    if rng.random() < 0.78:
         return base
     return replace(
         base,
         fidelity_weight=float(np.clip(rng.uniform(-0.3, 1.1), 0, 1)),
         top_t=int(rng.choice([1, 1, 2, 5, 10, 10, 32])),
         keep_sharp=bool(rng.random() < 0.7),
+        prepare=bool(rng.random() < 0.6),
     )
 
 

@@ -10,9 +10,15 @@ from ...evaluation.settings import DAMAGE_KINDS
 @dataclass(frozen=True, kw_only=True, slots=True)
 class CalibrationSettings:
     level: float = option(0.9, "The share of pixels whose error the bound covers.", low=0.5, high=0.999)
-    damage: str = option("heavy,mild,light,old", "The kinds of damage for which the bound is guaranteed.")
+    damage: str = option(
+        "heavy,mild,light,old,faults",
+        "The kinds of damage for which the bound is guaranteed; faults is any one real fault.",
+    )
+    leave_out: str = option(
+        "", "Kinds of damage to keep out of the fit, to test how it carries over to others."
+    )
     examples: int | None = option(
-        None, "Restorations to fit the map on; each holds 0.6 MB. Default: 4 a face, up to 3,000.", low=1
+        None, "Restorations to fit the map on; each holds 0.8 MB. Default: 4 a face, up to 3,000.", low=1
     )
     epochs: int = option(24, "Passes over those restorations.", low=1)
     fresh: bool = option(False, "Fit from nothing, which takes hundreds of faces, not from the bundled fit.")
@@ -21,9 +27,15 @@ class CalibrationSettings:
 
     def __post_init__(self) -> None:
         check_options(self)
-        if not self.kinds or not set(self.kinds) <= set(DAMAGE_KINDS):
-            raise SettingsError(f"damage is {self.damage!r}, but must be some of {','.join(DAMAGE_KINDS)}.")
+        for name, kinds in ("damage", self.kinds or [""]), ("leave_out", self.left_out):
+            if not set(kinds) <= {*DAMAGE_KINDS, "faults"}:
+                known = ",".join(DAMAGE_KINDS)
+                raise SettingsError(f"{name} is {getattr(self, name)!r}, but must be some of {known},faults.")
 
     @property
     def kinds(self) -> list[str]:
         return list(dict.fromkeys(self.damage.replace(",", " ").split()))
+
+    @property
+    def left_out(self) -> list[str]:
+        return self.leave_out.replace(",", " ").split()
