@@ -1,6 +1,7 @@
 import os
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -9,11 +10,20 @@ from hypothesis import settings
 from codeformer_evidential import Restorer
 from codeformer_evidential.data.pairs import list_faces, read_face
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, save_checkpoint
+from codeformer_evidential.restore import restorer
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def with_reference():
+    """The bundled network maps the results of `tiny_weights` only inside this: it is slow beside them."""
+    real = restorer._reference_for
+    with patch.object(restorer, "_reference_for", lambda model: None):
+        yield lambda: patch.object(restorer, "_reference_for", real)
 
 
 @pytest.fixture(scope="session")

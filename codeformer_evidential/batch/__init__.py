@@ -1,5 +1,6 @@
 """Restoring a folder: mirrored, resumable, and shared between processes under torchrun."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .manifest import read_manifest
@@ -7,15 +8,25 @@ from .settings import OutputSettings, VideoSettings
 from .summary import Outcome, Summary
 
 if TYPE_CHECKING:
+    from .audit import audit_folder
     from .job import restore_folder
 
-__all__ = ["Outcome", "OutputSettings", "Summary", "VideoSettings", "read_manifest", "restore_folder"]
+__all__ = [
+    "Outcome",
+    "OutputSettings",
+    "Summary",
+    "VideoSettings",
+    "audit_folder",
+    "read_manifest",
+    "restore_folder",
+]
+
+
+# These bring torch with them, which `--help` must not wait for.
+_LAZY = {"audit_folder": ".audit", "restore_folder": ".job"}
 
 
 def __getattr__(name: str) -> Any:
-    if name != "restore_folder":
+    if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # It brings torch with it, which `--help` must not wait for.
-    from .job import restore_folder
-
-    return restore_folder
+    return getattr(import_module(_LAZY[name], __name__), name)

@@ -68,7 +68,7 @@ def showing_progress(with_bar: bool) -> Iterator[tuple[Callable[[Outcome, int, i
 
 def _in_words(outcome: Outcome) -> str:
     if outcome.status == "planned":
-        return f"would write {outcome.result}"
+        return f"would write {outcome.result or 'its maps'}"
     faces = _counted(outcome.faces, "face") + (
         f", {outcome.untouched} left untouched" if outcome.untouched else ""
     )
@@ -76,15 +76,16 @@ def _in_words(outcome: Outcome) -> str:
     return "failed" if outcome.status == "failed" else faces + written
 
 
-def summary_lines(summary: Summary, output: Path, dry_run: bool) -> Iterator[str]:
+def summary_lines(summary: Summary, output: Path, dry_run: bool, verb: str = "restore") -> Iterator[str]:
     counts = Counter(outcome.status for outcome in summary.outcomes)
     rest = f"{counts['skipped']} skipped as already done, {counts['failed']} failed."
     if dry_run:
-        yield f"Dry run, nothing written to {output}: {counts['planned']} to restore, {rest}"
+        yield f"Dry run, nothing written to {output}: {counts['planned']} to {verb}, {rest}"
     else:
         untouched = sum(one.untouched == one.faces for one in summary.having("restored"))
-        restored = f"{counts['restored'] - untouched} restored, " + f"{untouched} left untouched, " * bool(
-            untouched
+        restored = (
+            f"{counts['restored'] - untouched} {verb.removesuffix('e')}ed, "
+            + f"{untouched} left untouched, " * bool(untouched)
         )
         yield f"{restored}{counts['no_faces']} with no faces, {rest}"
     yield from _listed([f"failed: {one.input}: {one.error}" for one in summary.having("failed")])

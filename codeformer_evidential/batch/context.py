@@ -37,10 +37,13 @@ class Context(Monitor):
         settings: Settings,
         saving: OutputSettings,
         video: VideoSettings,
+        task: str = "",
     ) -> None:
         self.output, self.settings, self.saving = output, restorer.resolve(settings), saving
         self.layout = Layout(settings.has_aligned, saving.format, saving.suffix)
         self._recipes = [_recipe(restorer, self.settings, saving, *more) for more in ([], [video])]
+        for recipe in self._recipes if task else ():
+            recipe["settings"]["task"] = task
         self.video, self.pipeline, self.threads = video, restorer.pipeline, _CPU_THREADS
         # A CPU gains little from larger batches, and there a result never depends on the photos beside it.
         if restorer.runtime.shares_batches:

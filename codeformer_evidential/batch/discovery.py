@@ -38,7 +38,7 @@ def check_input(path: Path) -> None:
         raise InputError(f"Cannot read {path}: {(error.strerror or 'it is missing').lower()}.") from error
 
 
-def find_inputs(path: Path, output: Path, mask: str = "") -> Found:
+def find_inputs(path: Path, output: Path, *masks: str) -> Found:
     check_input(path)
     own = [real_path(output / name) for name in RESERVED]
     if any(map(real_path(path).is_relative_to, own)):
@@ -66,9 +66,9 @@ def find_inputs(path: Path, output: Path, mask: str = "") -> Found:
                 return False
         return True
 
-    mask_file, sidecars = mask and real_path(Path(mask)), []
+    mask_files, sidecars = {real_path(Path(mask)) for mask in masks if mask}, []
     for name, real in walk(path, keep):
-        if real is None or (_is_input(name) and real != mask_file):
+        if real is None or (_is_input(name) and real not in mask_files):
             found.names.append(name)
         elif (extension := Path(name).suffix.lower()) == ".xmp":
             sidecars.append(name[:-4])

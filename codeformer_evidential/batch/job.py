@@ -16,7 +16,7 @@ from ..restore.restorer import Restorer
 from ..restore.settings import Settings
 from .clip import VideoWork
 from .context import Context
-from .discovery import find_inputs
+from .discovery import Found, find_inputs
 from .entry import Work, failed, foresee, handle
 from .layout import FOLDERS, LOCK, MANIFEST, REPORT, holds_results
 from .manifest import Journal, consolidate, has_journals, records
@@ -61,7 +61,7 @@ def restoring(context: Context, name: str) -> Work:
 
 def run_job(
     context: Context,
-    source: Path,
+    source: Path | Found,
     processes: Processes,
     progress: Progress | None,
     dry_run: bool,
@@ -72,7 +72,9 @@ def run_job(
     with ExitStack() as ownership:
 
         def prepare() -> Schedule:
-            found = find_inputs(source, output, context.pipeline.task.mask_path(context.settings)[1])
+            settings = context.settings
+            masks = context.pipeline.task.mask_path(settings)[1], settings.scratch_mask, settings.keep_mask
+            found = source if isinstance(source, Found) else find_inputs(source, output, *masks)
             if not dry_run:
                 ownership.enter_context(_owning(output, notes))
             planned = schedule(found, output, context.layout, context.recipe)

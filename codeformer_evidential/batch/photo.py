@@ -102,7 +102,7 @@ def _in_crop(face: Face) -> Record:
 
 
 def _write_maps(face: Face, file: BinaryIO) -> None:
-    names = ["vacuity", "dissonance", "risk", "calibrated", "vacuity_trained"]
+    names = ["vacuity", "dissonance", "risk", "invented", "likeness", "calibrated", "vacuity_trained"]
     names += ["bound", "bound_level"] if face.calibrated else []
     maps = {name: value for name in names if (value := getattr(face, name)) is not None}
     np.savez(archive := io.BytesIO(), format_version=MAPS_FORMAT_VERSION, **maps)

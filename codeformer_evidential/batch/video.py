@@ -30,7 +30,8 @@ class _Track:
     frames: int = 0
     changed: int = 0
     risk: float = 0
-    """Summed over the frames."""
+    likeness: float = 0
+    """Both summed over the frames."""
 
     peak: tuple[bool, float] = (False, -1)
     peak_frame: int = 0
@@ -52,6 +53,7 @@ class Tracks:
         for face in result.faces:
             track = self._tracks.setdefault(face.number, _Track(frame))
             track.last, track.frames, track.risk = frame, track.frames + 1, track.risk + face.risk_score
+            track.likeness += face.likeness or 0
             track.changed += not face.untouched
             if _doubt(face) > track.peak:
                 track.peak, track.peak_frame, track.at_peak = _doubt(face), frame, face.record()
@@ -71,9 +73,11 @@ class Tracks:
 
     def _record(self, track: _Track) -> dict[str, Any]:
         face, risk, seconds = track.at_peak or {}, track.risk / track.frames, self._timing.seconds
+        likeness = None if face["likeness"] is None else round(track.likeness / track.frames, 3)
         return face | {
             "risk": round(risk, 2),
-            "grade": grade_of(risk) if face["calibrated"] else face["grade"],
+            "likeness": likeness,
+            "grade": grade_of(risk, likeness) if face["calibrated"] else face["grade"],
             "track": {
                 "start": round(seconds(track.first), 3),
                 "end": round(seconds(track.last + 1), 3),

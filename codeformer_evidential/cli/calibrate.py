@@ -1,7 +1,7 @@
 """`calibrate`: a checkpoint's risk map, bound and vacuity threshold."""
 
 import argparse
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from ..core.console import in_terminal, say
@@ -41,7 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
     faces = split_faces(arguments.clean, arguments.fit, options.level, options.seed, in_terminal)
     for reason in faces.skipped:
         say(f"Skipped {reason}")
-    checkpoint = calibrate(Restorer(**asdict(model)), faces, settings, options, in_terminal)
+    checkpoint = calibrate(
+        Restorer(**asdict(replace(model, reference="none"))), faces, settings, options, in_terminal
+    )
     save_checkpoint(checkpoint, arguments.output)
     say(
         f"Saved {arguments.output}. Its map was fitted on {len(faces.fitting)} faces, and its "

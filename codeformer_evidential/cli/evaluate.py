@@ -9,14 +9,26 @@ from ..restore.settings import ModelSettings, Settings
 from .flags import DECODING, add_flags, read_flags, user_path
 from .outputs import add_figure_flags, check_figure_files, save_figures
 
-_FINISHING = "strength", "keep_colour", "keep_sharp", "monochrome", "max_risk", "cautious", "has_aligned"
+_FINISHING = (
+    "prepare",
+    "min_likeness",
+    "strength",
+    "keep_colour",
+    "keep_sharp",
+    "monochrome",
+    "max_risk",
+    "cautious",
+    "has_aligned",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clean", required=True, type=user_path, metavar="DIR", help="Clean, aligned faces.")
     add_figure_flags(parser)
     add_flags(parser, EvaluationSettings, "evaluation")
-    add_flags(parser, ModelSettings, "model", only=["weights", "device", "precision", "batch_size"])
+    add_flags(
+        parser, ModelSettings, "model", only=["weights", "device", "precision", "batch_size", "reference"]
+    )
     add_flags(parser, Settings, "restoration", only=[*DECODING, *_FINISHING])
 
 

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..runtime.export import export_onnx
 
     checkpoint = load_checkpoint(resolve_weights(arguments.weights))
-    say("Exporting. This takes about a minute.")
+    say("Exporting. This takes a minute or two.")
     export_onnx(checkpoint, output, arguments.variant)
     say(f"Saved {output} ({output.stat().st_size / 1e6:.0f} MB)")
     return 0

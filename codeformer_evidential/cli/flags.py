@@ -13,6 +13,12 @@ Settings = TypeVar("Settings")
 DECODING = "fidelity_weight", "top_t", "vacuity_threshold", "adain"
 """The settings whose defaults a checkpoint stores."""
 
+FINDING = (
+    *("has_aligned", "min_score", "min_face", "box", "max_megapixels", "max_faces"),
+    *("only_center_face", "only_largest", "only_faces", "skip_faces"),
+)
+"""The settings that find and choose faces."""
+
 _METAVARS = {int: "N", float: "X"}
 
 

@@ -1,4 +1,4 @@
-"""What `restore`, `inpaint` and `colorize` share: their paths, and a folder job in the terminal."""
+"""What `restore`, `audit`, `inpaint` and `colorize` share: their paths, and a folder job in the terminal."""
 
 from __future__ import annotations
 
@@ -38,8 +38,12 @@ def run_folder(
     settings: Settings,
     load: Callable[..., Restorer],
     folder_name: Callable[[Path, Settings], str],
+    after: Path | None = None,
 ) -> int:
-    """`load` takes the fields of `ModelSettings`. `folder_name` names the default output under results/."""
+    """`load` takes the fields of `ModelSettings`. `folder_name` names the default output under results/.
+
+    With `after`, the job is an audit of that against the input.
+    """
     from ..batch.console import showing_progress, summary_lines
     from ..batch.discovery import check_input
 
@@ -48,6 +52,7 @@ def run_folder(
     check_input(source := arguments.input_path)
 
     # Only now, so that a wrong call does not wait for torch.
+    from ..batch.audit import run_audit
     from ..batch.context import Context
     from ..batch.job import run_job
     from ..core.distributed import join_processes
@@ -55,18 +60,21 @@ def run_folder(
     with join_processes(model.device, gradients=False) as processes:
         restorer = load(**asdict(replace(model, device=processes.device_name)))
         output = arguments.output_path or Path("results", folder_name(source, restorer.resolve(settings)))
-        context = Context(restorer, output, settings, saving, video)
+        context = Context(restorer, output, settings, saving, video, "audit" if after else "")
         say(f"Using {restorer.description}.")
         with showing_progress(with_bar=processes.count == 1) as (progress, context.on_progress):
-            summary = run_job(context, source, processes, progress, arguments.dry_run)
+            how = processes, progress, arguments.dry_run
+            summary = run_audit(context, source, after, *how) if after else run_job(context, source, *how)
     # torchrun ends every process as soon as one fails, so only the last to finish may.
     if not processes.leads:
         return 0
-    for line in summary_lines(summary, output, arguments.dry_run):
+    for line in summary_lines(summary, output, arguments.dry_run, "audit" if after else "restore"):
         say(line)
     if not restorer.calibrated:
         say("These weights are uncalibrated: their heatmaps rank regions, but are not expected errors.")
-    if not restorer.vacuity_trained:
+    elif restorer.pipeline.reference:
+        say(f"These weights are uncalibrated, so their maps rest on the {model.reference} weights.")
+    if restorer.runtime.stages and not restorer.vacuity_trained:
         say("These are softmax weights: their vacuity is untrained.")
     return _exit_status(summary)
 

@@ -21,12 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    def load(**model: Any) -> Any:
-        from ..restore.restorer import Restorer
-
-        return Restorer(**model)
-
     return run_folder(arguments, read_flags(arguments, Settings), load, _folder_name)
+
+
+def load(**model: Any) -> Any:
+    from ..restore.restorer import Restorer
+
+    return Restorer(**model)
 
 
 def _folder_name(source: Path, settings: Settings) -> str:

@@ -7,11 +7,8 @@ from typing import Any
 
 from ..batch import OutputSettings
 from ..restore.settings import ModelSettings, Settings
-from .flags import DECODING, add_flags, read_flags
+from .flags import DECODING, FINDING, add_flags, read_flags
 from .jobs import add_paths, run_folder
-
-_FINDING = "has_aligned", "min_score", "min_face", "box", "max_megapixels", "max_faces"
-_CHOOSING = "only_center_face", "only_largest", "only_faces", "skip_faces"
 
 
 def configure_job(parser: argparse.ArgumentParser, job: str, default_input: str) -> None:
@@ -23,7 +20,7 @@ def configure_job(parser: argparse.ArgumentParser, job: str, default_input: str)
         metavar="FILE",
         help=f"CodeFormer's codeformer_{job}.pth, or your own. Default: that file in the cache folder.",
     )
-    add_flags(parser, Settings, "faces", only=[*DECODING, *_FINDING, *_CHOOSING])
+    add_flags(parser, Settings, "faces", only=[*DECODING, *FINDING])
     add_flags(parser, OutputSettings, "output files")
     add_flags(parser, ModelSettings, "model", only=["device", "precision", "batch_size", "detection_model"])
 

@@ -2,12 +2,17 @@
 
 import os
 import re
+import threading
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 import torch
 
+from .console import say
 from .errors import SettingsError
+
+_MPS_LOCK = threading.RLock()
 
 
 def parse_device(name: str, has_cuda: bool) -> torch.device:
@@ -27,9 +32,40 @@ def choose_device(name: str) -> torch.device:
             f"device is {name!r}, but torch sees {torch.cuda.device_count()} CUDA devices. Install NVIDIA's "
             "driver and a CUDA build of torch (pytorch.org/get-started), or use --device cpu."
         )
+    if device.type == "cuda" and not _has_kernels(device):
+        cause = f"This build of torch has no kernels for the {torch.cuda.get_device_name(device)}"
+        remedy = "Install one that has (pytorch.org/get-started)"
+        if name != "auto":
+            raise SettingsError(f"{cause}. {remedy}, or use --device cpu.")
+        _say_once(f"{cause}, so the CPU is used. {remedy} to use the card.")
+        return torch.device("cpu")
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise SettingsError("device is 'mps', which needs a Mac with Apple silicon. Use --device cpu.")
     return device
+
+
+def _has_kernels(device: torch.device) -> bool:
+    """A binary serves later cards of its generation, and PTX all later cards. ROCm lists neither."""
+    major, minor = torch.cuda.get_device_capability(device)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    return not built or any(
+        (int(a), int(b)) <= (major, minor) and (kind == "compute" or int(a) == major) for kind, a, b in built
+    )
+
+
+@cache
+def _say_once(note: str) -> None:
+    say(note, stderr=True)
+
+
+def device_lock(device: torch.device) -> "threading.RLock":
+    """For a network to hold while it runs. MPS takes one thread at a time, so there all share one."""
+    return _MPS_LOCK if device.type == "mps" else threading.RLock()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """MPS raises a plain `RuntimeError`."""
+    return isinstance(error, torch.OutOfMemoryError) or "backend out of memory" in str(error)
 
 
 def has_native_bfloat16(device: torch.device) -> bool:

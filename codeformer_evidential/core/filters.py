@@ -1,9 +1,14 @@
 """Filters on batches of pictures, (B, C, H, W) float32, made of operators that any ONNX runtime has."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_FAINTEST = 3e-4
+"""About four sigmas out. Subnormal weights would slow the products down."""
 
 
 def as_planes(picture: np.ndarray) -> Tensor:
@@ -24,13 +29,22 @@ def blurred(images: Tensor, sigma: float | Tensor) -> Tensor:
     """By a Gaussian that is cut off at the edges. A tensor is (B, 1, 1, 1), and 0 in it changes nothing."""
 
     def weights(side: int) -> Tensor:
-        at = torch.arange(side, dtype=torch.float32)
-        squares = ((at - at[:, None]) / (sigma + 1e-3)).square()
-        # Subnormal numbers would slow the products down.
-        kernel = (-squares.clamp(max=40) / 2).exp() * (squares < 16)
-        return kernel / kernel.sum(-1, keepdim=True)
+        if isinstance(sigma, Tensor):
+            kernel = (-(torch.arange(side) / (sigma + 1e-3)).square() / 2).exp()
+            kernel = (kernel * (kernel > _FAINTEST))[
+                :, :, 0, (torch.arange(side)[:, None] - torch.arange(side)).abs()
+            ]
+            return kernel / kernel.sum(-1, keepdim=True)
+        return torch.from_numpy(_gaussian(side, sigma))
 
     return weights(images.shape[-2]) @ images @ weights(images.shape[-1]).mT
+
+
+@lru_cache(32)
+def _gaussian(side: int, sigma: float) -> np.ndarray:
+    kernel = np.exp(-np.square((np.arange(side)[:, None] - np.arange(side)) / (sigma + 1e-3)) / 2)
+    kernel *= kernel > _FAINTEST
+    return (kernel / kernel.sum(-1, keepdims=True)).astype(np.float32)
 
 
 def quantile(values: Tensor, share: float) -> Tensor:

@@ -1,6 +1,7 @@
 """Where weights come from: the package, a file, or a release that is downloaded once and checked."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,6 +67,12 @@ MODEL_FILE = "model.safetensors"
 RELEASES = "https://github.com/sczhou/CodeFormer/releases/download/v0.1.0/"
 
 
+_HUB = "hf:", "https://huggingface.co/"
+_HUB_ADDRESS = (
+    r"(hf:(//)?|https://huggingface\.co/)(?P<repo>[\w.-]+/[\w.-]+)"
+    r"((@|/blob/|/resolve/|/tree/)(?P<revision>[^/]+))?(/(?P<file>.*))?"
+)
+
 _FACEXLIB = "https://github.com/xinntao/facexlib/releases/download/"
 
 RELEASED = {
@@ -97,13 +104,32 @@ def resolve_weights(weights: str | Path = "bundled") -> Path:
         return shipped("weights") / MODEL_FILE
     if weights == "codeformer":
         return RELEASED["codeformer"].fetch()
+    if isinstance(weights, str) and weights.startswith(_HUB):
+        return _from_hub(weights)
     path = Path(weights).expanduser()
     path = path / MODEL_FILE if path.is_dir() else path
     if not path.is_file():
         raise CheckpointError(
-            f"The weights file {path} does not exist. Give a file, or one of: bundled, codeformer."
+            f"The weights file {path} does not exist. Give a file, bundled, codeformer or hf://OWNER/REPO."
         )
     return path
+
+
+def _from_hub(address: str) -> Path:
+    """`hf://OWNER/REPO[@REVISION][/FILE]`, or the address of that repository or file in a browser."""
+    found = re.fullmatch(_HUB_ADDRESS, address.partition("?")[0])
+    if not found:
+        raise SettingsError(f"weights is {address!r}, but must be hf://OWNER/REPO[@REVISION][/FILE].")
+    require_extra("Weights from Hugging Face", "hub", "huggingface_hub")
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(found["repo"], found["file"] or MODEL_FILE, revision=found["revision"]))
+    except Exception as error:  # Its errors share no base with those of the HTTP library under it.
+        raise CheckpointError(
+            f"Cannot get {address} ({first_line(error)}). "
+            "Check the repository's and the file's names, or run `hf auth login` for a private repository."
+        ) from error
 
 
 def require_facexlib(feature: str) -> None:

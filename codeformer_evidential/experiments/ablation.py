@@ -80,7 +80,7 @@ def score_rows(folder: Path, pairs: Pairs, device: torch.device, track: Track) -
     )
     figures = {}
     for variant in track(VARIANTS, "Measuring"):
-        restorer = Restorer(folder / variant.name, device=str(device), precision="float32")
+        restorer = Restorer(folder / variant.name, device=str(device), precision="float32", reference="none")
         tallies = {name: _Tally() for name, row in ROWS.items() if row.variant == variant}
         for crop, clean in pairs:
             pipeline = replace(restorer.pipeline, runtime=Cached(restorer.runtime))

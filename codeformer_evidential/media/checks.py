@@ -1,6 +1,10 @@
-"""Refusals that all formats share. Each message finishes the sentence "Cannot read NAME: ..."."""
+"""What all formats share. Each refusal finishes the sentence "Cannot read NAME: ..."."""
 
+import io
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from mmap import ACCESS_READ, mmap
+from typing import BinaryIO
 
 from ..core.errors import InputError
 
@@ -25,3 +29,10 @@ def check_single(count: int, parts: str) -> None:
         raise InputError(
             f"it has {count} {parts}, and only one would be kept. Save each as a file of its own"
         )
+
+
+def mapped(file: BinaryIO) -> AbstractContextManager[bytes | mmap]:
+    """All of a file, without reading it into memory if it is not there already."""
+    if isinstance(file, io.BytesIO):
+        return nullcontext(file.getvalue())
+    return mmap(file.fileno(), 0, access=ACCESS_READ)

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
-from mmap import ACCESS_READ, mmap
+from mmap import mmap
 from typing import BinaryIO
 
 import numpy as np
@@ -13,7 +13,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from ..core.errors import InputError
 from .captions import as_photoshop_resource, from_photoshop_resources
-from .checks import CUT_SHORT, Admit, check_single
+from .checks import CUT_SHORT, Admit, check_single, mapped
 from .exif import Exif
 from .metadata import Metadata
 from .picture import Advance, Picture, Stored
@@ -29,7 +29,7 @@ _INCH = 0.0254
 def read_png(file: BinaryIO, admit: Admit) -> Stored:
     width, height, bits = struct.unpack(">16xLLB", file.read(25))
     admit(width, height)
-    with mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+    with mapped(file) as data:
         chunks = list(_chunks(data))
     check_single(int.from_bytes(dict(chunks).get(b"acTL", b"")[:4]), "frames")
     file.seek(0)
@@ -40,7 +40,7 @@ def read_png(file: BinaryIO, admit: Admit) -> Stored:
     return png_decode(file.read()), _metadata(chunks)
 
 
-def _chunks(data: mmap) -> Iterator[tuple[bytes, bytes]]:
+def _chunks(data: bytes | mmap) -> Iterator[tuple[bytes, bytes]]:
     """All but the pixels."""
     at = 8
     while at + 12 <= len(data):

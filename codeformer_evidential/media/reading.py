@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -105,41 +105,77 @@ def _read(path: Path, admit: Admit, advance: Advance | None = None) -> Picture:
         if not stat.S_ISREG(mode := path.stat().st_mode):
             raise InputError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
         with _Watched(path, advance) as file:
-            start = file.read(64)
-            file.seek(0)
-            for signature, read in _READERS.items():
-                if re.match(signature, start, re.DOTALL):
-                    channels, metadata = read(file, admit)
-                    return Picture.from_channels(channels, metadata.with_sidecar(path))
-        kinds = "JPEG, PNG, TIFF, WebP, BMP, GIF, AVIF, HEIC or JPEG XL"
-        raise InputError(f"it is not a {kinds} picture" if start else "it is empty")
+            channels, metadata = _decoded(file, admit)
+            return Picture.from_channels(channels, metadata.with_sidecar(path))
 
 
-def as_picture(
-    source: str | os.PathLike[str] | Image.Image | np.ndarray | Picture, max_megapixels: float = 400
-) -> Picture:
-    """An array is uint8 or uint16: (H, W), or (H, W, C) with grey, grey and alpha, RGB or RGBA."""
+def _decoded(file: BinaryIO, admit: Admit) -> Stored:
+    start = file.read(64)
+    file.seek(0)
+    for signature, read in _READERS.items():
+        if re.match(signature, start, re.DOTALL):
+            return read(file, admit)
+    kinds = "JPEG, PNG, TIFF, WebP, BMP, GIF, AVIF, HEIC or JPEG XL"
+    raise InputError(f"it is not a {kinds} picture" if start else "it is empty")
+
+
+def as_picture(source: Any, max_megapixels: float = 400) -> Picture:
+    """From a path, a file's bytes, a binary file, a PIL image, an array or a tensor.
+
+    An array is (H, W), or (H, W, C) with grey, grey and alpha, RGB or RGBA. A tensor is (H, W) or (C, H, W).
+    Floats run from 0 to 1, and become 16 bits unless 8 hold them.
+    """
+    admit = partial(check_size, max_megapixels=max_megapixels)
     if isinstance(source, Picture):
         return source
     if isinstance(source, str | os.PathLike):
         return read_picture(source, max_megapixels)
     if isinstance(source, Image.Image):
         with _refusing("the image"):
-            return from_image(source, partial(check_size, max_megapixels=max_megapixels))
+            return from_image(source, admit)
     if isinstance(source, np.ndarray):
         with _refusing("the array"):
-            return _from_array(source, max_megapixels)
+            return _from_array(source, admit)
+    if hasattr(source, "movedim"):  # A tensor, told so that this package need not import torch.
+        with _refusing("the tensor"):
+            return _from_array(_channels_last(source), admit)
+    if isinstance(source, bytes | bytearray | memoryview) or hasattr(source, "read"):
+        with _refusing("the bytes"):
+            if isinstance(source, io.TextIOBase):
+                raise InputError("their file is open as text. Open it with 'rb'")
+            content = source.read() if hasattr(source, "read") else source
+            return Picture.from_channels(*_decoded(io.BytesIO(content), admit))
     raise InputError(
-        f"The input is a {type(source).__name__}, but must be a path, a PIL image or a NumPy array."
+        f"The input is a {type(source).__name__}, but must be a path, bytes, a binary file, a PIL image, "
+        "an array or a tensor."
     )
 
 
-def _from_array(array: np.ndarray, max_megapixels: float) -> Picture:
-    if array.dtype.kind != "u" or array.itemsize > 2:
-        raise InputError(f"its type is {array.dtype}, but must be uint8 (0 to 255) or uint16 (0 to 65535)")
+def _channels_last(tensor: Any) -> np.ndarray:
+    one = tensor[0] if tensor.ndim == 4 and len(tensor) == 1 else tensor
+    if one.ndim != 2 and not (one.ndim == 3 and len(one) <= 4):
+        raise InputError(f"its shape is {tuple(tensor.shape)}, but must be (3, height, width)")
+    one = one.detach().cpu()
+    return np.moveaxis(
+        (one.float() if one.is_floating_point() else one).numpy(), 0, -1 if one.ndim == 3 else 0
+    )
+
+
+def _from_array(array: np.ndarray, admit: Admit) -> Picture:
     if array.shape[2:] not in ((), (1,), (2,), (3,), (4,)) or array.ndim < 2:
         raise InputError(f"its shape is {array.shape}, but must be (height, width) and at most 4 channels")
-    check_size(array.shape[1], array.shape[0], max_megapixels)
+    admit(array.shape[1], array.shape[0])
+    if array.dtype.kind in "bf":
+        if not -0.001 <= array.min() <= array.max() <= 1.001:
+            raise InputError(
+                f"its values run from {array.min():g} to {array.max():g}, but floats must lie in [0, 1]"
+            )
+        array = np.rint(np.clip(array.astype(np.float32), 0, 1) * 65535).astype(np.uint16)
+        array = array if (array % 257).any() else (array // 257).astype(np.uint8)
+    if array.dtype.kind != "u" or array.itemsize > 2:
+        raise InputError(
+            f"its type is {array.dtype}, but must be uint8 (0 to 255), uint16 (0 to 65535) or float (0 to 1)"
+        )
     return Picture.from_channels(array.astype(f"u{array.itemsize}", copy=False), Metadata())
 
 

@@ -1,7 +1,7 @@
 """TIFF at any depth. Written by hand, because tifffile cannot write the capture date's directory."""
 
 from itertools import accumulate
-from mmap import ACCESS_READ, mmap
+from mmap import mmap
 from typing import BinaryIO
 
 import numpy as np
@@ -11,7 +11,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
 from ..core.errors import InputError
 from .captions import xmp_with
-from .checks import CUT_SHORT, Admit, check_single
+from .checks import CUT_SHORT, Admit, check_single, mapped
 from .colour import cmyk_to_rgb, unmultiplied, widened
 from .exif import LONG, SHORT, UNDEFINED, Exif
 from .metadata import Metadata
@@ -30,7 +30,7 @@ _STRIP_BYTES = 2**18
 
 
 def read_tiff(file: BinaryIO, admit: Admit) -> Stored:
-    with tifffile.TiffFile(file) as tiff, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+    with tifffile.TiffFile(file) as tiff, mapped(file) as data:
         page = _only_page(tiff)
         admit(page.imagewidth, page.imagelength)
         if max(np.add(page.dataoffsets, page.databytecounts), default=np.inf) > len(data):
@@ -59,7 +59,7 @@ def _only_page(tiff: tifffile.TiffFile) -> TiffPage:
     return pages[0]
 
 
-def _raw(page: TiffPage, data: mmap, code: int) -> bytes:
+def _raw(page: TiffPage, data: bytes | mmap, code: int) -> bytes:
     tag = page.tags.get(code)
     return b"" if tag is None else data[tag.valueoffset : tag.valueoffset + tag.valuebytecount]
 

@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-_TO_YCC = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
-_TO_RGB = np.linalg.inv(_TO_YCC)
+TO_YCC = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]])
+TO_RGB = np.linalg.inv(TO_YCC)
 
 # Chroma that a tone curve leaves unexplained, at the 99th percentile: up to 4 in old prints, and over 8 in
 # each of 700 FFHQ faces.
-_MONOCHROME_RESIDUE = 6.0
+MONOCHROME_RESIDUE = 6.0
 
 
 def luma(rgb: np.ndarray) -> np.ndarray:
@@ -17,11 +17,11 @@ def luma(rgb: np.ndarray) -> np.ndarray:
 
 def _coarse_ycc(rgb: np.ndarray, side: int) -> np.ndarray:
     small = cv2.resize(rgb.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
-    return cv2.transform(small, _TO_YCC)
+    return cv2.transform(small, TO_YCC)
 
 
 def _enlarged_rgb(ycc: np.ndarray, side: int) -> np.ndarray:
-    return cv2.resize(cv2.transform(ycc.astype(np.float32), _TO_RGB), (side, side))
+    return cv2.resize(cv2.transform(ycc.astype(np.float32), TO_RGB), (side, side))
 
 
 def _tone_curve(ycc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +36,7 @@ def _tone_curve(ycc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def is_monochrome(crop: np.ndarray) -> bool:
     """Grey or toned, such as sepia: brightness alone decides the colour."""
     residue = _tone_curve(_coarse_ycc(crop, 32))[1]
-    return bool(np.percentile(np.linalg.norm(residue, axis=-1), 99) < _MONOCHROME_RESIDUE)
+    return bool(np.percentile(np.linalg.norm(residue, axis=-1), 99) < MONOCHROME_RESIDUE)
 
 
 def to_grey(crop: np.ndarray) -> np.ndarray:
@@ -49,7 +49,7 @@ def retone(restored: np.ndarray, crop: np.ndarray) -> np.ndarray:
     if not np.ptp(crop, axis=-1).any():
         return np.repeat(brightness[..., None], 3, -1)
     table, residue = _tone_curve(_coarse_ycc(crop, 64))
-    tint = (table @ _TO_RGB[:, 1:].T).astype(np.float32)[np.rint(brightness).astype(np.uint8)]
+    tint = (table @ TO_RGB[:, 1:].T).astype(np.float32)[np.rint(brightness).astype(np.uint8)]
     stains = np.dstack([np.zeros(residue.shape[:2]), cv2.GaussianBlur(residue, (0, 0), 2)])
     return brightness[..., None] + tint + _enlarged_rgb(stains, len(crop))
 

@@ -27,6 +27,10 @@ _VQGAN_PARTS = ("encoder.", "quantize.", "generator.")
 Network = TypeVar("Network", bound=VQGAN)
 
 
+class ForeignWeightsError(CheckpointError):
+    """The file holds tensors, but of some other network."""
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class InferenceDefaults:
     """What a checkpoint is run with unless the user says otherwise."""
@@ -128,10 +132,12 @@ def load_checkpoint(path: Path | str) -> Checkpoint:
         raise CheckpointError(
             f"{path} is damaged or is not a checkpoint ({type(error).__name__}). Download or copy it again."
         ) from error
+    if metadata is None and not any(str(name).startswith("encoder.blocks.") for name in tensors):
+        raise ForeignWeightsError(f"{path} is not a CodeFormer checkpoint (it has no encoder.blocks).")
     try:
         _require_finite(tensors, str(path))
         return assemble(tensors, metadata, str(path))
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise CheckpointError(f"{path} is not a CodeFormer checkpoint ({first_line(error)}).") from error
 
 
@@ -172,6 +178,8 @@ def assemble(tensors: dict[str, Tensor], metadata: dict[str, Any] | None, name: 
     read_out = metadata["evidential"]["read_out"]
     if read_out not in (*ACTIVATIONS, "softmax"):
         raise ValueError(f"unknown read-out {read_out!r}")
+    if not (isinstance(metadata["calibration"], dict | None) and isinstance(metadata["provenance"], dict)):
+        raise ValueError("its calibration or provenance is not a JSON object")
     extra = [n for n in tensors if n.startswith(_CALIBRATION_PREFIX)]
     calibration_tensors = {n.removeprefix(_CALIBRATION_PREFIX): tensors.pop(n) for n in extra}
     return Checkpoint(

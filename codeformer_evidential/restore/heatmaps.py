@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.errors import SettingsError
 from ..faces.alignment import CROP_SIZE
-from ..faces.geometry import reduce
-from ..faces.paste import Canvas
+from ..faces.geometry import chain, corners, enclosing, invert, reduce, shift, transform, zoom
+from ..faces.paste import Canvas, face_mask
 from ..media import to_uint8
 from ..risk.heatmap import SCALES, colourise, overlay, with_legend
 from .results import Face, Layer, Result
@@ -43,11 +43,33 @@ def photo_heatmap(
     return _labelled(canvas.pixels, result.faces, layer, opacity) if legend else canvas.pixels
 
 
-def _tinted(face: Face, layer: Layer, opacity: float) -> np.ndarray:
+def photo_map(result: Result, layer: Layer = "risk") -> np.ndarray:
+    """(H, W) float32, the size of the result: the layer's values over each face, fading to 0 round it."""
+    size = result.picture.size
+    if result.settings.has_aligned:
+        return cv2.resize(_values(result.faces[0], layer), size)
+    whole = np.zeros(size[::-1], np.float32)
+    for face in result.faces:
+        from_crop = chain(invert(face.to_crop), zoom(*np.divide(size, result.source.size)))
+        left, top, right, bottom = enclosing(transform(from_crop, corners(0, 0, CROP_SIZE, CROP_SIZE)), size)
+        if (region := whole[top:bottom, left:right]).size:
+            to_region = chain(from_crop, shift(-left, -top))
+            np.maximum(
+                region,
+                cv2.warpAffine(_values(face, layer) * face_mask(), to_region, region.shape[::-1]),
+                region,
+            )
+    return whole
+
+
+def _values(face: Face, layer: Layer) -> np.ndarray:
     if (values := getattr(face, layer)) is None:
         raise SettingsError(f"These weights give no {layer}.")
-    values = cv2.resize(values, (CROP_SIZE, CROP_SIZE))
-    return overlay(face.restored, colourise(values, SCALES[layer]), opacity)
+    return cv2.resize(values, (CROP_SIZE, CROP_SIZE))
+
+
+def _tinted(face: Face, layer: Layer, opacity: float) -> np.ndarray:
+    return overlay(face.restored, colourise(_values(face, layer), SCALES[layer]), opacity)
 
 
 def _labelled(picture: np.ndarray, faces: Sequence[Face], layer: Layer, opacity: float) -> np.ndarray:

@@ -8,27 +8,28 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
+from torch import Tensor
 
 from ..core.console import UNHEARD, Monitor
 from ..core.errors import RestorationError, SettingsError
-from ..core.files import sha256_of
 from ..faces import Detection
-from ..media import Picture, as_picture, read_picture
+from ..faces.alignment import BORDER, beyond_photo
+from ..media import Picture, as_picture
 from ..media.picture import aligned_crop
 from ..risk import Calibration
 from ..risk.draft import Draft
 from ..runtime import Decoded, Decoding, ModelInfo, Runtime
 from .assessment import assess
-from .plan import AlignedFace, FaceSearch, Plan, aligned, check_result_size, read_mask
+from .plan import AlignedFace, FaceSearch, Plan, aligned, check_result_size, mask_hash, read_mask
 from .provenance import marked
 from .results import Patch, Result
 from .settings import Settings
 
-Source = str | Path | Image.Image | np.ndarray | Picture
+Source = str | Path | bytes | BinaryIO | Image.Image | np.ndarray | Tensor | Picture
 
 
 class Step(ABC):
@@ -50,6 +51,11 @@ class Task(ABC):
     """How a crop is prepared, finished and pasted."""
 
     takes_video = False
+    alters = True
+    """Whether the picture that it gives is our work, and is marked as that."""
+
+    as_codeformer = False
+    """Faces are aligned and bordered as CodeFormer does it, which other people's weights expect."""
 
     def mask_path(self, settings: Settings) -> tuple[str, str]:
         """What its mask is called in a manifest, and that file, if there is one."""
@@ -68,11 +74,16 @@ class Task(ABC):
         return plan.picture
 
     def align(self, plan: Plan) -> Plan:
-        return aligned(plan)
+        return aligned(plan, self.as_codeformer)
 
     def prepare(self, plan: Plan, face: AlignedFace) -> np.ndarray:
         """The network's input."""
-        return face.crop
+        return self.bordered(plan, face, face.crop, BORDER)
+
+    def bordered(self, plan: Plan, face: AlignedFace, pixels: np.ndarray, border: Any) -> np.ndarray:
+        if not self.as_codeformer or plan.settings.has_aligned:
+            return pixels
+        return np.where(beyond_photo(face.to_crop, plan.picture.size), border, pixels)
 
     @abstractmethod
     def finish(self, plan: Plan, face: AlignedFace, decoded: Decoded) -> Draft: ...
@@ -164,7 +175,7 @@ class Pipeline:
         result = Result(
             picture=picture, source=plan.source, faces=faces, settings=plan.settings, invented=plan.invented
         )
-        return marked(self, plan, result)
+        return marked(self, plan, result) if self.task.alters else result
 
     def resolve(self, settings: Settings) -> Settings:
         """`settings` with the checkpoint's defaults wherever it has None."""
@@ -180,12 +191,10 @@ class Pipeline:
     def recipe(self, settings: Settings) -> dict[str, Any]:
         """What decides a result beyond the text of `settings`. Reads every file that they name."""
         name, mask = self.task.mask_path(settings)
-        if mask:
-            read_picture(mask, settings.max_megapixels)
         steps = {step.name: step.recipe(settings) for step in self.active_steps(settings)}
         return (
             {
-                name: mask and f"sha256:{sha256_of(Path(mask))}",
+                name: mask_hash(mask, settings),
                 "detection_model": None if settings.has_aligned else self.search.detector.name,
                 **self.task.recipe(settings),
             }

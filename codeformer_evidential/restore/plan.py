@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from ..core.console import Monitor
 from ..core.errors import InputError
+from ..core.files import sha256_of
 from ..faces import Detection, Detector, crop_face, find_faces, fit_alignment
 from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import zoom
@@ -16,7 +18,8 @@ from ..faces.preparation import Preparation
 from ..faces.search import face_in_box
 from ..media import Picture, read_picture, to_uint8
 from ..media.picture import aligned_crop
-from .settings import Settings, face_numbers, parse_boxes
+from ..media.reading import stored_size
+from .settings import HeldMask, Settings, face_numbers, parse_boxes
 
 _LARGEST_RESULT = 4
 """In multiples of `max_megapixels`, so that the default scale of 2 fits every accepted input."""
@@ -105,8 +108,8 @@ class GivenFaces(FaceSearch):
         return self._detections
 
 
-def aligned(plan: Plan) -> Plan:
-    """With the chosen faces cut out."""
+def aligned(plan: Plan, robust: bool = False) -> Plan:
+    """With the chosen faces cut out. In a film, a `robust` fit would jump between sets of landmarks."""
     picture, settings = plan.picture, plan.settings
     if settings.has_aligned:
         number, whole = next(iter(plan.found), 0), Detection.upright_in((0, 0, *picture.size))
@@ -118,7 +121,7 @@ def aligned(plan: Plan) -> Plan:
         )
     faces = []
     for number in numbers:
-        to_crop = fit_alignment(plan.found[number].landmarks)
+        to_crop = fit_alignment(plan.found[number].landmarks, robust and not plan.frame)
         faces.append(AlignedFace(number, plan.found[number], to_crop, crop_face(picture.pixels, to_crop)))
     return replace(plan, faces=tuple(faces))
 
@@ -136,10 +139,18 @@ def _chosen(plan: Plan) -> list[int]:
 
 
 def read_mask(path: str, picture: Picture, settings: Settings) -> np.ndarray:
-    """(H, W) bool: what is white in a file of the picture's size."""
-    mask = read_picture(path, settings.max_megapixels)
+    """(H, W) bool: what is white in a mask of the picture's size."""
+    mask = path.picture if isinstance(path, HeldMask) else read_picture(path, settings.max_megapixels)
     if mask.size != picture.size:
         sizes = ("×".join(map(str, each.size)) for each in (mask, picture))
         raise InputError("The mask {} is {}, but the photo is {}.".format(path, *sizes))
     white = to_uint8(mask.pixels).max(-1) > 127
     return white if mask.alpha is None else white & (to_uint8(mask.alpha) > 127)
+
+
+def mask_hash(path: str, settings: Settings) -> str:
+    """What stands for a mask in a recipe. A file that cannot be read is refused."""
+    if not path or isinstance(path, HeldMask):
+        return str(path)
+    stored_size(Path(path), settings.max_megapixels)
+    return f"sha256:{sha256_of(Path(path))}"

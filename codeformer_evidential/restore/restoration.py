@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.devices import choose_device
 from ..core.filters import as_planes
-from ..faces.alignment import CROP_SIZE
+from ..faces.alignment import BORDER, CROP_SIZE
 from ..faces.parsing import FaceParser
 from ..faces.preparation import Preparation
 from ..faces.sharpness import sharpness
@@ -21,7 +21,7 @@ from ..runtime import Decoded
 from ..runtime.upscaling import Upscaler
 from .compose import compose_aligned, compose_photo
 from .pipeline import Task, drafted
-from .plan import AlignedFace, Plan, aligned, result_size
+from .plan import AlignedFace, Plan, result_size
 from .results import Patch
 from .settings import Settings
 
@@ -43,7 +43,7 @@ class Restoration(Task):
         return {name: f"sha256:{network.sha256}" if network else "none" for name, network in used.items()}
 
     def align(self, plan: Plan) -> Plan:
-        plan, settings = aligned(plan), plan.settings
+        plan, settings = super().align(plan), plan.settings
 
         def judged(face: AlignedFace) -> AlignedFace:
             toned = (
@@ -57,11 +57,14 @@ class Restoration(Task):
         return replace(plan, faces=tuple(map(judged, plan.faces)))
 
     def prepare(self, plan: Plan, face: AlignedFace) -> np.ndarray:
-        return face.preparation.applied(_unprepared(face))
+        return self.bordered(plan, face, face.preparation.applied(_unprepared(face)), BORDER)
 
     def finish(self, plan: Plan, face: AlignedFace, decoded: Decoded) -> Draft:
         settings, amount = plan.settings, plan.settings.strength
-        full, *others = (_recoloured(each, face, settings) for each in (decoded.face, *decoded.alternatives))
+        full, *others = (
+            _recoloured(self.bordered(plan, face, each, face.crop), face, settings)
+            for each in (decoded.face, *decoded.alternatives)
+        )
         # A face that had to be blurred is sharp with its damage alone.
         if settings.keep_sharp and not face.preparation.blur:
             amount *= 1 - float(sharpness(as_planes(face.crop), as_planes(full)))

@@ -1,12 +1,13 @@
 """The public way to restore a photo."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from torch import Tensor
 
 from ..core.errors import CheckpointError, SettingsError
 from ..core.options import options_of
@@ -17,6 +18,8 @@ from ..models.checkpoint import OFFICIAL_DEFAULTS
 from ..risk.draft import Draft
 from ..runtime import Decoded, ModelInfo, Runtime, load_runtime
 from ..runtime.wrappers import Cached, Encodings
+from .audit import audit
+from .batches import Batch, check_batch
 from .pipeline import Pipeline, Source, Step, Task, decoding_of
 from .plan import FaceSearch, GivenFaces, Plan
 from .restoration import Restoration
@@ -31,6 +34,8 @@ class Restorer:
     The arguments are those of `ModelSettings`, but `weights` may be a `Runtime` and `detection_model` a
     `Detector`. `steps` run on the whole photo, before faces are sought.
     """
+
+    _LOADED = frozenset({"runtime", "steps", "calibration", "_search", "_reference", "_task"})
 
     def __init__(
         self,
@@ -51,6 +56,7 @@ class Restorer:
             reference=str(reference),
             detection_model=detection_model.name if callable(detection_model) else str(detection_model),
         )
+        self._parts = {"weights": weights, "detection_model": detection_model, "steps": steps}
         if not isinstance(weights, Runtime):
             weights = load_runtime(model.weights, model.device, precision, batch_size)
         self.runtime, self.steps = weights, tuple(steps)
@@ -62,8 +68,22 @@ class Restorer:
         self.vacuity_trained, self.weights_sha256 = info.vacuity_trained, info.sha256
         preparation = info.calibration and info.calibration.preparation
         self._task: Task = Restoration(model.device, preparation.choose if preparation else None)
+        self._task.as_codeformer = info.as_codeformer
         self._reference = None if info.calibration else _reference_for(model)
         self.description = f"{model.weights} weights on {self.runtime.description}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process loads the networks anew, since they hold locks and handles that cannot travel."""
+        return {name: value for name, value in vars(self).items() if name not in self._LOADED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Restorer.__init__(self, **asdict(state["model_settings"]) | state["_parts"])
+        vars(self).update(state)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @property
     def pipeline(self) -> Pipeline:
@@ -104,8 +124,19 @@ class Restorer:
         return self._task.takes_video
 
     def restore(self, source: Source, settings: Settings | None = None, **changes: Any) -> Result:
-        """Restore a file, a PIL image or an RGB array. `changes` are fields of `Settings`."""
+        """Restore a file or its bytes, a PIL image, an RGB array or a tensor. `changes` are of `Settings`."""
         return self.pipeline.restore(source, changed(settings, changes))
+
+    def restore_batch(self, images: Tensor, settings: Settings | None = None, **changes: Any) -> Batch:
+        """`images` are (B, 3, H, W), RGB in [0, 1]."""
+        check_batch(images)
+        return Batch.of(list(self.pipeline.stream(images, changed(settings, changes))), images.device)
+
+    def audit(
+        self, before: Source, after: Source, settings: Settings | None = None, **changes: Any
+    ) -> Result:
+        """The maps and grades for `after`, which any tool has made of `before`."""
+        return audit(self.pipeline, before, after, changed(settings, changes))
 
     def resolve(self, settings: Settings) -> Settings:
         return self.pipeline.resolve(settings)
@@ -148,6 +179,7 @@ class Restorer:
 
 
 class _Retoucher(Restorer):
+    _LOADED = Restorer._LOADED - {"calibration", "_task"}
     task: ClassVar[str]
     official_file: ClassVar[str]
     official_defaults: ClassVar[InferenceDefaults]
@@ -167,6 +199,7 @@ class _Retoucher(Restorer):
         if self.defaults == OFFICIAL_DEFAULTS and not self.vacuity_trained:
             self.defaults = self.official_defaults
         # A calibration is fitted to blur and noise, and says nothing of holes or colours.
+        task.as_codeformer = self._task.as_codeformer
         self._task, self.calibration = task, None
 
 

@@ -17,7 +17,7 @@ from ..risk.draft import Draft
 from ..runtime import Decoded
 from .compose import in_place_of
 from .pipeline import Task, drafted
-from .plan import AlignedFace, Plan, aligned, read_mask
+from .plan import AlignedFace, Plan, read_mask
 from .results import Patch
 from .settings import Settings
 
@@ -40,7 +40,7 @@ class Retouching(Task):
         strays = [np.linalg.norm(face.landmarks - TEMPLATE, axis=1).mean() for face in plan.found.values()]
         if plan.picture.size == (CROP_SIZE, CROP_SIZE) and min(strays, default=0) <= _OFF_TEMPLATE:
             plan = replace(plan, settings=replace(plan.settings, has_aligned=True))
-        return aligned(plan)
+        return super().align(plan)
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Inpainting(Retouching):
         return replace(plan, faces=tuple(holed))
 
     def prepare(self, plan: Plan, face: AlignedFace) -> np.ndarray:
-        return np.where(_hole_in(face, _holes(plan))[..., None], 255, face.crop)
+        return np.where(_hole_in(face, _holes(plan))[..., None], 255, super().prepare(plan, face))
 
     def finish(self, plan: Plan, face: AlignedFace, decoded: Decoded) -> Draft:
         left = _holes(plan)

@@ -1,10 +1,14 @@
 """What to do with a photo, and what to do it with. Imports no torch, so that `--help` stays quick."""
 
+import hashlib
+import os
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from numbers import Real
+from typing import Any, Literal
 
-from ..core.errors import SettingsError
+from ..core.errors import InputError, SettingsError
 from ..core.options import check_options, option
 
 Box = tuple[float, float, float, float]
@@ -43,7 +47,10 @@ class ModelSettings:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Settings:
-    """May change from photo to photo. None means the checkpoint's own default, or no limit."""
+    """May change from photo to photo. None means the checkpoint's own default, or no limit.
+
+    In Python, face numbers, boxes and repairs may also be lists, and a mask an array, a tensor or an image.
+    """
 
     fidelity_weight: float | None = option(
         None,
@@ -105,6 +112,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_options(self)
+        for name, as_text in _AS_TEXT.items():
+            if not isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, "" if value is None else as_text(name, value))
         # 2 and 2.0 are one setting, in manifests and in commands.
         object.__setattr__(
             self, "upscale", int(self.upscale) if self.upscale % 1 == 0 else float(self.upscale)
@@ -146,3 +156,52 @@ def parse_boxes(text: str) -> list[Box]:
             raise SettingsError(f"box is {part!r}, but must be LEFT,TOP,RIGHT,BOTTOM, such as 40,30,120,140.")
         boxes.append((float(left), float(top), float(right), float(bottom)))
     return boxes
+
+
+class HeldMask(str):
+    """A mask that is in memory. As text it is its hash, so that settings still compare and can be stored."""
+
+    picture: Any
+
+
+def _mask(name: str, value: Any) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    from ..media import as_picture
+
+    try:
+        picture = as_picture(value)
+    except InputError as error:
+        raise SettingsError(f"{name} must be a file or a picture. {error}") from error
+    if int(picture.pixels.max()) == 1:  # Ones and zeros, where white is 255.
+        picture = as_picture(picture.pixels[..., 0] > 0)
+    held = HeldMask(
+        f"sha256:{hashlib.sha256(str(picture.size).encode() + picture.channels().tobytes()).hexdigest()}"
+    )
+    held.picture = picture
+    return held
+
+
+def _listed(name: str, value: Any) -> str:
+    """What is wrong with it shows when the text is read."""
+    items = list(value) if isinstance(value, Iterable) else [value]
+    if name == "only_faces" and not items:
+        raise SettingsError(
+            "only_faces is empty, which would restore every face. Give a face number, or None."
+        )
+    return ",".join(map(str, items))
+
+
+def _boxes(name: str, value: Any) -> str:
+    try:
+        boxes = [value] if len(value) and isinstance(value[0], Real) else value
+        return ";".join(",".join(str(round(float(side))) for side in box) for box in boxes)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise SettingsError(f"box is {value!r}, but must be a list of (left, top, right, bottom).") from error
+
+
+_AS_TEXT: dict[str, Callable[[str, Any], str]] = {
+    **dict.fromkeys(("only_faces", "skip_faces", "repair"), _listed),
+    **dict.fromkeys(("protect_mask", "scratch_mask", "keep_mask"), _mask),
+    "box": _boxes,
+}

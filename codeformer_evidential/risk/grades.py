@@ -6,7 +6,7 @@ import numpy as np
 
 from ..faces.alignment import CROP_SIZE, TEMPLATE
 
-LIKENESS_GRADES = {"close to the photo": 0.7, "partly a guess": 0.45, "largely a guess": 0.0}
+LIKENESS_GRADES = {"close to the photo": 0.75, "partly a guess": 0.5, "largely a guess": 0.0}
 """Each grade, and the likeness from which it holds."""
 
 GRADES = {"close to the photo": 6.0, "partly a guess": 10.0, "largely a guess": float("inf")}

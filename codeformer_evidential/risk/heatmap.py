@@ -21,7 +21,7 @@ class Scale:
 
 SCALES = {
     "risk": Scale(30, "Expected error, in levels of 255", "close to the photo", "a guess"),
-    "invented": Scale(1, "Detail that the photo does not explain", "follows the photo", "invented"),
+    "invented": Scale(0.5, "Detail that the photo does not explain", "follows the photo", "invented"),
     "vacuity": Scale(1, "Vacuity (lack of evidence; not a measure of error)", "much evidence", "none"),
     "dissonance": Scale(1, "Dissonance (conflict between codes)", "one code", "many rivals"),
 }
@@ -59,7 +59,7 @@ def with_legend(picture: np.ndarray, scale: Scale, title: str, opacity: float) -
     bar = overlay(np.full((*ramp.shape, 3), 128, np.uint8), colourise(ramp, scale), opacity)
     page.paste(Image.fromarray(bar), (left, top + round(29 * unit)))
     for share, anchor in ((0, "la"), (0.5, "ma"), (1, "ra")):
-        label = f"{share * scale.top:g}" + ("+" if share == 1 and scale.top > 1 else "")
+        label = f"{share * scale.top:g}" + ("+" if share == 1 and scale.top != 1 else "")
         draw.text((left + share * length, top + 44 * unit), label, _INK, font, anchor)
     draw.text((left, top + 62 * unit), scale.low_end, _INK, font, "la")
     draw.text((left + length, top + 62 * unit), scale.high_end, _INK, font, "ra")

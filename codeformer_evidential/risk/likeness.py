@@ -3,12 +3,13 @@
 Pictures are (B, 3, 512, 512) RGB on the 0–255 scale, and maps (B, 1, 128, 128).
 """
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..core.filters import blurred, deviation, luma, mean, pooled
 from .draft import MAP_SIZE
 
-_STRANGERS = 0.6
+_STRANGERS = 0.75
 """The usual `distance` between two people's aligned faces."""
 
 
@@ -49,6 +50,11 @@ def invention(crops: Tensor, results: Tensor) -> Tensor:
     def covariance(a: Tensor, b: Tensor) -> Tensor:
         return blurred(a * b, 3.0) - blurred(a, 3.0) * blurred(b, 3.0)
 
+    # The input with each of its edges made steep: every pixel goes towards the nearer of its local extremes.
+    high, low = F.max_pool2d(x, 9, 1, 4), -F.max_pool2d(-x, 9, 1, 4)
+    steep = low + (high - low) * (10 * ((x - low) / (high - low + 1e-3) - 0.5)).sigmoid()
     own = covariance(y, y).clamp(min=0)
-    explained = covariance(x, y).clamp(min=0).square() / (covariance(x, x).clamp(min=0) + 1e-4)
-    return ((own - explained) / (own + 0.03)).clamp(0, 1)
+    plain, steepened = (
+        covariance(z, y).clamp(min=0).square() / (covariance(z, z).clamp(min=0) + 1e-4) for z in (x, steep)
+    )
+    return (blurred(own - plain.maximum(steepened), 2.5) / (blurred(own, 2.5) + 0.02)).clamp(0, 1)

@@ -39,6 +39,9 @@ class ModelInfo:
     vacuity_trained: bool = False
     calibration: Calibration | None = None
 
+    as_codeformer: bool = False
+    """The weights expect CodeFormer's alignment and border."""
+
     @classmethod
     def of(cls, checkpoint: Checkpoint, sha256: str) -> Self:
         values, tensors = checkpoint.calibration, checkpoint.calibration_tensors
@@ -46,6 +49,7 @@ class ModelInfo:
             sha256=sha256,
             defaults=checkpoint.defaults,
             vacuity_trained=checkpoint.read_out != "softmax",
+            as_codeformer=checkpoint.read_out == "softmax" and not checkpoint.provenance,
             calibration=None if values is None else Calibration.load(values, tensors, checkpoint.name),
         )
 

@@ -4,17 +4,26 @@ import logging
 import warnings
 from pathlib import Path
 
+import numpy as np
 import onnx_ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from ..core.files import atomic_path
+from ..core.filters import luma
 from ..evidential import blend_codes
+from ..faces.preparation import prepared
+from ..faces.sharpness import sharpness
 from ..models import FACE_SIZE, Checkpoint
 from ..models.layers import adain as match_moments
 from ..models.vqgan import to_grid, to_tokens
-from ..risk.draft import SIGNALS, evidential_signals
+from ..risk import Calibration
+from ..risk.draft import MAP_SIZE, SIGNALS, evidential_signals
+from ..risk.features import contrast_of, head_inputs
+from ..risk.likeness import invention, likeness_of
+from .base import ModelInfo
+from .finishing import Finishing
 from .onnx import to_metadata
 
 
@@ -44,6 +53,55 @@ class StandardGraph(nn.Module):
         return network.decode(codes, prediction, w), *signals.unbind(1)
 
 
+class AssessedGraph(nn.Module):
+    """With all that `restore --has-aligned` does round the network, at its default settings."""
+
+    outputs = (*StandardGraph.outputs, "face", "risk", "bound", "invented", "likeness")
+    dynamic_shapes = (*StandardGraph.dynamic_shapes, None)
+
+    def __init__(self, checkpoint: Checkpoint, calibration: Calibration) -> None:
+        super().__init__()
+        self.standard, self.finishing = StandardGraph(checkpoint), Finishing()
+        self.calibration, self.networks = calibration, calibration.networks().requires_grad_(False)
+
+    def example(self) -> tuple[Tensor, ...]:
+        return *self.standard.example(), torch.tensor(True)
+
+    def forward(
+        self,
+        image: Tensor,
+        w: Tensor,
+        vacuity_threshold: Tensor,
+        top_t: Tensor,
+        adain: Tensor,
+        prepare: Tensor,
+    ) -> tuple[Tensor, ...]:
+        assert self.calibration.preparation
+        crops = ((image + 1) * 127.5).round().clamp(0, 255)
+        monochrome = self.finishing.is_monochrome(crops)
+        blur, contrast = self.calibration.preparation.choices(crops)
+        blur, contrast = torch.where(prepare, blur, 0.0), torch.where(prepare, contrast, 1.0)
+        shown, offset = prepared(torch.where(monochrome, luma(crops).round(), crops), blur, contrast)
+        raw, *signals = self.standard(
+            torch.where(prepare, shown / 127.5 - 1, image), w, vacuity_threshold, top_t, adain
+        )
+        restored = (((raw + 1) * 127.5).clamp(0, 255) - offset) / contrast
+        full = self.finishing(restored, crops, monochrome)
+        amount = torch.where(blur > 0, 1.0, 1 - sharpness(crops, full))
+        face = torch.lerp(crops, full, amount).round()
+        settings = torch.stack(
+            [each.float().expand(image.shape[0]) for each in (w, top_t, blur.flatten())], 1
+        )
+        inputs = head_inputs(
+            crops, full, amount.expand(-1, 1, MAP_SIZE, MAP_SIZE), torch.stack(signals, 1), settings
+        )
+        risk, bound, distance = self.calibration.maps(self.calibration.head(*inputs), contrast_of(crops))
+        assert distance is not None
+        maps = (each[:, 0] for each in (risk, bound, invention(crops, face)))
+        raw = torch.where(contrast > 1, restored / 127.5 - 1, raw)
+        return raw, *signals, face / 127.5 - 1, *maps, likeness_of(distance)
+
+
 class CodeFormerGraph(nn.Module):
     """For scripts written for CodeFormer's ONNX ports. The other settings are the checkpoint's defaults."""
 
@@ -66,16 +124,27 @@ class CodeFormerGraph(nn.Module):
 _OPSET, _IR_VERSION = 18, 8
 
 
+_Graph = StandardGraph | AssessedGraph | CodeFormerGraph
+
+
 def export_onnx(checkpoint: Checkpoint, path: Path, variant: str = "standard") -> None:
-    graph = StandardGraph(checkpoint) if variant == "standard" else CodeFormerGraph(checkpoint)
+    calibration = ModelInfo.of(checkpoint, "").calibration
+    graph: _Graph = StandardGraph(checkpoint) if variant == "standard" else CodeFormerGraph(checkpoint)
+    if variant == "standard" and calibration and calibration.version > 1:
+        graph = AssessedGraph(checkpoint, calibration)
     with atomic_path(path) as partial, partial.open("wb") as file:
         model = _traced(graph)
+        if isinstance(graph, AssessedGraph):
+            # An input that has an initialiser need not be given.
+            prepare = model.graph.inputs[-1]
+            prepare.const_value = onnx_ir.tensor(np.array(True), name=prepare.name)
+            model.graph.register_initializer(prepare)
         if variant == "standard":
             model.metadata_props.update(to_metadata(checkpoint))
         file.write(onnx_ir.to_proto(model).SerializeToString())
 
 
-def _traced(graph: StandardGraph | CodeFormerGraph) -> onnx_ir.Model:
+def _traced(graph: _Graph) -> onnx_ir.Model:
     # The exporter's notes on its own insides are nothing that a user can act on.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -86,6 +155,8 @@ def _traced(graph: StandardGraph | CodeFormerGraph) -> onnx_ir.Model:
             dynamic_shapes=graph.dynamic_shapes,
             opset_version=_OPSET,
             verbose=False,
+            # On the many small operators round the network that takes a minute, and a runtime does it anyway.
+            optimize=not isinstance(graph, AssessedGraph),
         )
     assert program is not None
     # Each node carries a stack trace, with the paths of this machine.

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from ..core.files import sha256_of
 from ..core.weights import resolve_weights
-from ..models.checkpoint import is_onnx, load_checkpoint
+from ..models.checkpoint import ForeignWeightsError, is_onnx, load_checkpoint
 from .base import Runtime
 from .onnx import OnnxRuntime
 from .pytorch import TorchRuntime
+from .spandrel import SpandrelRuntime
 
 
 def load_runtime(
@@ -15,4 +16,8 @@ def load_runtime(
 ) -> Runtime:
     if is_onnx(path := resolve_weights(weights)):
         return OnnxRuntime(path, device, precision, batch_size)
-    return TorchRuntime(load_checkpoint(path), device, precision, batch_size, sha256_of(path))
+    try:
+        checkpoint = load_checkpoint(path)
+    except ForeignWeightsError:
+        return SpandrelRuntime(path, device, precision)
+    return TorchRuntime(checkpoint, device, precision, batch_size, sha256_of(path))

@@ -29,7 +29,7 @@ from ..models.checkpoint import assemble, disassemble
 from ..risk.draft import SIGNALS
 from .base import Decoded, Decoding, ModelInfo, Runtime
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSION, _VALUES, _TENSORS = (f"codeformer_evidential.{key}" for key in ("version", "values", "tensors"))
 
 
@@ -84,6 +84,8 @@ class OnnxRuntime(Runtime):
             "top_t": np.array(min(decoding.top_t, self.metadata.architecture.codes), np.int64),
             "adain": np.array(decoding.adain),
         }
+        # The pipeline has prepared the crops already, as its own settings say.
+        settings |= {each.name: np.array(False) for each in self._session.get_overridable_initializers()}
         for start in range(0, len(crops), self.batch_size):
             images = to_batch(crops[start : start + self.batch_size]).numpy()
             restored, *maps = self._outputs({"image": images} | settings)

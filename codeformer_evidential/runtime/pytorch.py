@@ -1,6 +1,5 @@
 """Running the network on crops: device, precision, batches and retries."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.util import find_spec
@@ -9,7 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.devices import choose_device, choose_precision, default_batch_size, has_fast_int8
+from ..core.devices import (
+    choose_device,
+    choose_precision,
+    default_batch_size,
+    device_lock,
+    has_fast_int8,
+    is_out_of_memory,
+)
 from ..core.errors import RestorationError, SettingsError, require_extra
 from ..core.tensors import NotFiniteError, require_finite, to_batch, to_pixels
 from ..evidential import blend_codes
@@ -47,7 +53,7 @@ class TorchRuntime(Runtime):
         self.stages, self.shares_batches = self, self.device.type != "cpu"
         self._for_retry = None if self.precision == torch.float32 else checkpoint
         # One batch at a time bounds the memory; the device is fully used by it anyway.
-        self._lock = threading.RLock()
+        self._lock = device_lock(self.device)
 
     def run(self, crops: Sequence[np.ndarray], decoding: Decoding) -> Iterator[Decoded]:
         """One result a crop, in order. The batch halves, for good, when the GPU's memory runs out."""
@@ -56,7 +62,9 @@ class TorchRuntime(Runtime):
             batch = crops[done : done + self.batch_size]
             try:
                 results = self._run_batch(batch, decoding)
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if len(batch) == 1:
                     raise RestorationError(
                         f"{self.device} has too little memory. Use --device cpu."
@@ -75,12 +83,16 @@ class TorchRuntime(Runtime):
     @torch.inference_mode()
     def decode(self, prediction: Prediction, decoding: Decoding) -> list[Decoded]:
         """Raises `NotFiniteError` rather than return a face with NaN in it."""
+        with self._lock:
+            return self._decoded(prediction, decoding)
+
+    def _decoded(self, prediction: Prediction, decoding: Decoding) -> list[Decoded]:
         network = self.network
         opinion = network.opinion(prediction)
         signals = evidential_signals(opinion, network.codebook, prediction.latent)
         require_finite(signals)
         codes = blend_codes(opinion, network.codebook, decoding.top_t, decoding.vacuity_threshold)
-        with self._lock, self._autocast():
+        with self._autocast():
             faces = [network.decode(codes, prediction, decoding.fidelity_weight, decoding.adain)]
             # Fusion would paint the input over every draw, and hide what the codes leave open.
             for drawn in (

@@ -1,12 +1,12 @@
 """Real-ESRGAN, or any upscaler that spandrel knows, in tiles that leave no seam."""
 
-import threading
 from itertools import product
 
 import cv2
 import numpy as np
 import torch
 
+from ..core.devices import device_lock, is_out_of_memory
 from ..core.errors import CheckpointError, RestorationError, require_extra
 from ..core.files import sha256_of
 from ..core.weights import check_choice, file_of, tensors_in
@@ -36,7 +36,7 @@ class Upscaler:
                 f"{path} is a {model.architecture.name}, which cannot upscale an RGB photo."
             )
         self._model, self.sha256 = model.float().to(device).eval(), sha256_of(path)
-        self._lock = threading.Lock()
+        self._lock = device_lock(device)
 
     def __call__(self, pixels: np.ndarray, size: tuple[int, int], tile: int) -> np.ndarray:
         """RGB uint8 or uint16, by the network's own factor and then to `size`. A `tile` of 0 means none."""
@@ -61,7 +61,9 @@ class Upscaler:
         try:
             with self._lock:
                 output = self._model(batch.to(self._model.device))[0].movedim(0, -1).cpu()
-        except torch.OutOfMemoryError as error:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             raise RestorationError("The upscaler ran out of memory. Lower --bg-tile.") from error
         if not output.sum().isfinite():
             raise RestorationError("The upscaler's output is not finite. Check its weights.")

@@ -8,7 +8,6 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 import numpy as np
-import torch
 
 from ..core.errors import RestorationError
 from ..core.tensors import NotFiniteError
@@ -52,8 +51,8 @@ class Cached(_Wrapper):
             yield self._latest[key][1]
 
     def _decoded(self, key: bytes, crop: np.ndarray, decoding: Decoding) -> Decoded:
-        # `run` has a remedy or a message for either failure.
-        with suppress(NotFiniteError, torch.OutOfMemoryError):
+        # `run` has a remedy or a message for a result that is not finite, and for too little memory.
+        with suppress(NotFiniteError, RuntimeError):
             if self.stages:
                 if key not in self.encodings:
                     self.encodings[key] = self.stages.encode([crop])

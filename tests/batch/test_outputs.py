@@ -60,7 +60,15 @@ def test_the_files_hold_what_the_api_returns(unbroken, album, restorer):
 def test_uncalibrated_weights_say_so_and_give_no_bound(unbroken):
     maps = np.load(unbroken / "uncertainty/a_00.npz")
     assert maps["format_version"] == 1 and not maps["calibrated"]
-    assert set(maps) == {"format_version", "calibrated", "vacuity_trained", "vacuity", "dissonance", "risk"}
+    assert set(maps) == {
+        "format_version",
+        "calibrated",
+        "vacuity_trained",
+        "vacuity",
+        "dissonance",
+        "risk",
+        "invented",
+    }
     assert not any(line["calibrated"] for line in read_manifest(unbroken))
     assert "These weights are uncalibrated" in (unbroken / "report.html").read_text()
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from codeformer_evidential.core.errors import InputError, MissingExtraError
-from codeformer_evidential.media import as_picture, count_pixels, read_picture, to_uint8
+from codeformer_evidential.media import PICTURE_SUFFIXES, as_picture, count_pixels, read_picture, to_uint8
 from codeformer_evidential.media.colour import wide_gamut_profile
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
@@ -242,11 +242,13 @@ def test_what_is_no_picture_is_refused_with_its_cause(tmp_path, read):
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        (RGB / 255, "its type is float64"),
+        (RGB.astype(float), r"floats must lie in \[0, 1\]"),
+        (RGB.astype(int), "its type is int64"),
         (RGB.transpose(2, 0, 1), r"its shape is \(3, 24, 40\)"),
         (RGB[:0], "it has no pixels"),
         (Image.new("F", (4, 4)), "does not say which value is white"),
-        (b"\xff\xd8", "is a bytes"),
+        (b"\xff\xd8", "it is not a JPEG"),
+        (7, "is a int"),
     ],
 )
 def test_an_ambiguous_object_is_refused(source, cause):
@@ -395,3 +397,11 @@ def test_an_arithmetic_jpeg_is_read():
     """`jpegtran -arithmetic` wrote it."""
     picture = read_picture(Path(__file__).with_name("arithmetic.jpg"))
     np.testing.assert_allclose(picture.pixels, np.broadcast_to((200, 100, 50), (24, 40, 3)), atol=2)
+
+
+def test_bytes_are_read_as_their_file_is(data):
+    for path in (
+        path for kind in ("tiff", "webp", "jpeg", "heic") for path in (data / "formats" / kind).iterdir()
+    ):
+        if path.suffix in PICTURE_SUFFIXES:
+            np.testing.assert_array_equal(as_picture(path.read_bytes()).pixels, read_picture(path).pixels)

@@ -4,16 +4,16 @@ Every layer runs, but on a quarter of the face's height. WHOLE_FACE=1 takes all 
 """
 
 import os
-from dataclasses import replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 import torch
 
+from codeformer_evidential import Restorer
 from codeformer_evidential.core.tensors import to_batch
 from codeformer_evidential.models import OFFICIAL
-from codeformer_evidential.restore.settings import ModelSettings
-from codeformer_evidential.runtime.loading import load_model
+from codeformer_evidential.runtime import Decoding
 
 architectures = pytest.importorskip("spandrel_extra_arches.architectures.CodeFormer")
 
@@ -64,7 +64,7 @@ def official_file(oracle, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(official_file):
-    loaded = load_model(ModelSettings(weights=str(official_file), device="cpu", precision="float32"))
+    loaded = Restorer(official_file, device="cpu", precision="float32")
     fit_to_crop(loaded.runtime.network)
     return loaded
 
@@ -83,7 +83,7 @@ def test_the_official_file_is_recognised(model):
 def test_logits_and_image_match_the_oracle(oracle, model, prediction, w):
     with torch.inference_mode():
         image, logits = oracle(to_batch([CROP]).contiguous(), weight=w)
-    (ours,) = model.runtime.decode(prediction, replace(model.defaults, fidelity_weight=w))
+    (ours,) = model.runtime.decode(prediction, Decoding(**asdict(model.defaults) | {"fidelity_weight": w}))
     assert (image.abs() < 1).float().mean() > 0.8, "Clamping would hide most of the picture."
     assert len(logits.argmax(-1).unique()) > 10, "AdaIN would magnify the rounding of a flat grid."
     torch.testing.assert_close(prediction.logits, logits, atol=1e-3, rtol=0)

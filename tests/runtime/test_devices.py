@@ -4,13 +4,16 @@ import sys
 import pytest
 import torch
 
-from codeformer_evidential.core.devices import choose_device, choose_precision
+from codeformer_evidential.core.devices import choose_device, choose_precision, device_lock
 from codeformer_evidential.core.errors import SettingsError
 
 
 @pytest.fixture
 def gpus(monkeypatch):
-    def pretend(count):
+    def pretend(count, capability=(8, 6), built=("sm_75", "sm_80", "sm_100", "compute_100")):
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: f"card {capability}")
+        monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: built)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
@@ -59,3 +62,22 @@ def test_help_imports_no_heavy_library(command):
     finished = subprocess.run(call, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
     assert "argparse" in imported and not imported & {"torch", "numpy", "cv2"}
+
+
+@pytest.mark.parametrize(
+    ("capability", "works"), [((6, 1), False), ((7, 0), False), ((9, 0), False), ((12, 0), True)]
+)
+def test_a_card_that_torch_has_no_kernels_for_is_passed_over_with_a_note(gpus, capsys, capability, works):
+    gpus(1, capability)
+    assert choose_device("auto").type == ("cuda" if works else "cpu")
+    assert ("so the CPU is used" in capsys.readouterr().err) != works
+    if not works:
+        with pytest.raises(SettingsError, match="no kernels for the card"):
+            choose_device("cuda")
+    gpus(1, capability, built=("gfx90a",))
+    assert choose_device("auto").type == "cuda"
+
+
+def test_all_networks_on_mps_share_one_lock():
+    assert device_lock(torch.device("mps")) is device_lock(torch.device("mps"))
+    assert device_lock(torch.device("cpu")) is not device_lock(torch.device("cpu"))

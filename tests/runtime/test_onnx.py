@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from codeformer_evidential.core.errors import (
     SettingsError,
 )
 from codeformer_evidential.core.tensors import to_batch, to_pixels
+from codeformer_evidential.faces.preparation import PreparationNetwork
 from codeformer_evidential.models import save_checkpoint
 from codeformer_evidential.risk import Calibration
 from codeformer_evidential.risk.head import RiskHead
@@ -24,14 +26,19 @@ from codeformer_evidential.runtime import Decoding
 from codeformer_evidential.runtime.onnx import OnnxRuntime
 from codeformer_evidential.runtime.pytorch import TorchRuntime
 
+pytestmark = pytest.mark.slow
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
 
 @pytest.fixture(scope="module")
 def weights(small, tmp_path_factory):
     torch.manual_seed(0)
+    preparation = PreparationNetwork()
+    # It stretches whatever can be stretched, and blurs by 3.
+    preparation.contrast[-1].bias.data += 5
+    preparation.blurs[-1].bias.data[1] += 5
     calibration = Calibration(
-        head=RiskHead(), familiarity=OodNetwork(), level=0.9, bound_factor=1.5, strange_above=0.0
+        head=RiskHead(), familiarity=OodNetwork(), preparation=preparation, bound_factor=1.5
     )
     save_checkpoint(
         calibration.stored_in(small), path := tmp_path_factory.mktemp("onnx") / "small.safetensors"
@@ -96,6 +103,36 @@ def test_the_calibration_and_defaults_travel_with_the_file(weights, standard, cr
     np.testing.assert_allclose(found.faces[0].bound, expected.faces[0].bound, rtol=1e-3)
 
 
+SCRIPT = """
+import sys, numpy as np, onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1])
+inputs = dict(np.load(sys.argv[2]))
+outputs = [each.name for each in session.get_outputs()]
+np.savez(sys.argv[2], **dict(zip(outputs, session.run(None, inputs))))
+assert not {"torch", "cv2", "codeformer_evidential"} & set(sys.modules)
+"""
+
+
+def test_the_file_alone_gives_the_maps_of_restore(weights, standard, crops, tmp_path):
+    sepia = np.uint8(crops[0].mean(-1, keepdims=True) * (0.4, 0.35, 0.3) + (120, 100, 80))
+    faces, file = [crops[0], sepia], tmp_path / "values.npz"
+    settings = {"w": np.float32(0.7), "vacuity_threshold": np.float32(0), "top_t": np.int64(3), "adain": True}
+    np.savez(
+        file,
+        image=to_batch(faces).contiguous().numpy(),
+        **settings,
+    )
+    subprocess.run([sys.executable, "-c", SCRIPT, standard, file], check=True)
+    found, restorer = np.load(file), Restorer(weights, device="cpu", precision="float32")
+    for number, crop in enumerate(faces):
+        (face,) = restorer.restore(crop, has_aligned=True).faces
+        assert (face.preparation.blur, face.preparation.contrast > 2) == (3, number == 1)
+        np.testing.assert_allclose(to_pixels(torch.tensor(found["face"]))[number], face.restored, atol=1.01)
+        for name in ("risk", "bound", "likeness"):
+            np.testing.assert_allclose(found[name][number], getattr(face, name), rtol=0.01)
+        np.testing.assert_allclose(found["invented"][number], face.invented, atol=0.005)
+
+
 def test_the_files_are_valid_and_name_no_path_of_this_machine(standard, for_scripts):
     for path in (standard, for_scripts):
         onnx.checker.check_model(path, full_check=True)
@@ -128,7 +165,7 @@ def test_a_damaged_file_is_named(standard, tmp_path, length):
 
 
 @pytest.mark.parametrize(
-    ("key", "value", "message"), [("version", "2", "Upgrade"), ("tensors", "AAAA", "damaged metadata")]
+    ("key", "value", "message"), [("version", "3", "Upgrade"), ("tensors", "AAAA", "damaged metadata")]
 )
 def test_unusable_metadata_is_refused(standard, tmp_path, key, value, message):
     model = onnx.load(standard)

@@ -121,23 +121,26 @@ def test_finite_weights_that_overflow_give_an_error_in_both_precisions(small, cr
         faces(TorchRuntime(replace(small, tensors=small.tensors | huge), "cpu", "bfloat16", 1), crops[:1])
 
 
-def with_room_for(count, runtime):
+def with_room_for(count, runtime, error=torch.OutOfMemoryError):
     """The sizes of the batches that are tried."""
     tried = []
 
     def hook(_, inputs):
         tried.append(len(inputs[0]))
         if tried[-1] > count:
-            raise torch.OutOfMemoryError
+            raise error
 
     runtime.network.generator.register_forward_pre_hook(hook)
     return tried
 
 
-def test_the_batch_halves_until_it_fits_and_no_face_is_lost(small, crops):
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError, RuntimeError("MPS backend out of memory (MPS allocated")]
+)
+def test_the_batch_halves_until_it_fits_and_no_face_is_lost(small, crops, error):
     runtime, many = TorchRuntime(small, "cpu", "float32", 4), [*crops, *crops[:2]]
     expected = faces(runtime, many)
-    tried = with_room_for(1, runtime)
+    tried = with_room_for(1, runtime, error)
     np.testing.assert_array_equal(faces(runtime, many), expected)
     assert tried == [4, 2, 1, 1, 1, 1, 1]
 
@@ -146,3 +149,13 @@ def test_no_room_for_one_face_is_an_error(small, crops):
     with_room_for(0, runtime := TorchRuntime(small, "cpu", "float32", 2))
     with pytest.raises(RestorationError, match="too little memory"):
         faces(runtime, crops)
+
+
+def test_the_private_operators_can_be_turned_off_and_are_dropped_if_they_break(monkeypatch):
+    if not onednn.is_usable(torch.float32):
+        pytest.skip("needs AVX2")
+    monkeypatch.setenv(onednn.OFF_VARIABLE, "1")
+    assert not onednn.is_usable(torch.float32)
+    for broken in (None, lambda x, *_: x[..., :2] * 0):
+        monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", broken)
+        assert not onednn._works.__wrapped__(torch.float32)

@@ -49,6 +49,7 @@ _TRACK = (
 _ENDS = {
     "vacuity": ("much evidence", "vacuity", "no evidence"),
     "dissonance": ("one reading", "dissonance", "many rival readings"),
+    "invented": ("follows the photo", "invented", "not in the photo"),
     "risk": ("close to the photo", "risk", "a guess"),
 }
 

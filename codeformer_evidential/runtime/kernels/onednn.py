@@ -1,5 +1,8 @@
 """Layers for x86 CPUs that call oneDNN directly, through the operators that `torch.compile` emits."""
 
+import os
+from functools import cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,12 +16,32 @@ _STRIP_VALUES = 2**19
 """The squares of a strip this large stay in the cache."""
 
 
+OFF_VARIABLE = "CODEFORMER_EVIDENTIAL_PLAIN_TORCH"
+
+
 def is_usable(precision: torch.dtype) -> bool:
+    wanted = torch.backends.mkldnn.enabled and os.environ.get(OFF_VARIABLE, "0") in ("", "0")
     return (
-        torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        and (precision == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        bool(wanted) and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and _works(precision)
     )
+
+
+@cache
+def _works(precision: torch.dtype) -> bool:
+    """The operators are private, so a later torch may drop or change them. Each is tried on a small map."""
+    x = torch.arange(2048.0).sin().view(1, 32, 8, 8).to(precision, memory_format=torch.channels_last)
+    weight, norm = x.reshape(-1)[:576].view(2, 32, 3, 3), nn.GroupNorm(4, 32).requires_grad_(False)
+    linear = nn.Linear(8, 2, device="meta")
+    linear.weight, linear.bias = (nn.Parameter(each.clone(), False) for each in (x[0, 0, :2], x[0, 0, 0, :2]))
+    try:
+        pairs = (
+            (PackedConvolution(weight, None)(x), F.conv2d(x.float(), weight.float(), padding=1)),
+            (PackedLinear(linear)(x[0, 0].contiguous()), linear(x[0, 0])),
+            (FusedGroupNorm(norm, silu=True)(x), F.silu(norm(x.float()))),
+        )
+        return all(torch.allclose(found.float(), expected.float(), 0.05, 0.05) for found, expected in pairs)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 class PackedConvolution(nn.Module):

@@ -97,6 +97,8 @@ class Fit:
             else:
                 bundled = load_checkpoint(resolve_weights("bundled"))
                 start = Calibration.load(bundled.calibration, bundled.calibration_tensors, bundled.name)
+                if start.version == 1:
+                    start = replace(start, head=RiskHead(), preparation=PreparationNetwork())
         return replace(start, level=options.level, bound_factor=1.0, provenance=asdict(options) | counts)
 
     def preparation(self, calibration: Calibration) -> None:

@@ -83,8 +83,9 @@ def fit_head(
             values = torch.cat([getattr(example, name) for example in batch])
             return (values.flip(-1) if mirrored and values.ndim > 2 else values).float()
 
+        inputs = stacked("picture"), stacked("signals"), stacked("settings")
         with torch.autocast("cpu", torch.bfloat16, enabled=has_native_bfloat16(torch.device("cpu"))):
-            output = head(stacked("picture"), stacked("signals"), stacked("settings"))
+            output = head(*inputs)
         error = risk_loss(output, stacked("mean_error"), stacked("pixel_errors"), options.level)
         return error + likeness_loss(dissimilarity_in(output), stacked("dissimilarity"))
 
