@@ -8,7 +8,7 @@ import numpy as np
 from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.batch import restore_folder
 from codeformer_evidential.core.files import shipped
-from codeformer_evidential.faces.paste import Canvas
+from codeformer_evidential.faces.paste import Canvas, head_mask
 
 from .measuring import Run, Stopwatch, alone, median_seconds, print_table, seconds, verdict
 from .networks import official_file
@@ -45,7 +45,10 @@ def report_paste(run: Run) -> bool:
     def cost(photo_side: int, face_side: int) -> float:
         canvas = Canvas(np.full((photo_side, photo_side, 3), 100, np.uint8), (photo_side, photo_side))
         to_crop = np.array([[1.0, 0, -10], [0, 1, -10]]) * 512 / face_side
-        return median_seconds(lambda: canvas.paste(face, weight, to_crop), 4 * run.repeats)
+        return median_seconds(
+            lambda: canvas.paste(face, weight, to_crop, shape=head_mask(face), with_grain=True),
+            4 * run.repeats,
+        )
 
     costs = {sides: cost(*sides) for sides in ((1100, 500), (3500, 500), (10000, 500), (10000, 1000))}
     print_table(

@@ -54,6 +54,12 @@ class Detection:
         return round(self.roll / 90) % 4
 
     @property
+    def frontality(self) -> float:
+        """The distance between the eyes over theirs from the mouth: about 1, and under 0.4 in profile."""
+        left_eye, right_eye, _, left_mouth, right_mouth = self.landmarks @ (1, 1j)
+        return float(2 * abs(right_eye - left_eye) / abs(left_mouth + right_mouth - left_eye - right_eye))
+
+    @property
     def plausible(self) -> bool:
         """The eyes are apart, the mouth is below them, and all lie about the box."""
         eyes = self.landmarks[1] - self.landmarks[0]

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import torch
 
-from ..core.devices import choose_device, import_onnxruntime
+from ..core.devices import choose_device, device_lock, import_onnxruntime
 from ..core.errors import CheckpointError, SettingsError
 from ..core.files import shipped
 from ..core.weights import file_of, require_facexlib, tensors_in
@@ -126,7 +126,7 @@ class RetinaFace:
             )
             self._network.load_state_dict(tensors)
         # facexlib keeps each picture's size on the network.
-        self.name, self._lock = path.name, threading.Lock()
+        self.name, self._lock = path.name, device_lock(chosen)
 
     @torch.inference_mode()
     def __call__(self, rgb: np.ndarray, min_score: float) -> list[Detection]:

@@ -20,7 +20,7 @@ def chain(*matrices: np.ndarray) -> np.ndarray:
     """The map that applies these one after another, first to last."""
     total = np.eye(3)
     for matrix in matrices:
-        total = np.vstack([matrix, (0, 0, 1)]) @ total
+        total[:2] = matrix @ total
     return total[:2]
 
 
@@ -44,7 +44,7 @@ def quarter_turns(turns: int, width: int, height: int) -> np.ndarray:
 
 
 def scale_of(matrix: np.ndarray) -> float:
-    return math.sqrt(abs(np.linalg.det(matrix[:, :2])))
+    return math.sqrt(abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]))
 
 
 def corners(left: float, top: float, right: float, bottom: float) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.errors import RestorationError
 from ..faces.alignment import CROP_SIZE
 from ..faces.parsing import FaceParser
-from ..faces.paste import Canvas
+from ..faces.paste import Canvas, head_mask
 from ..media import Picture
 from ..media.picture import resize
 from ..runtime.upscaling import Upscaler
@@ -34,6 +34,8 @@ def compose_photo(
             upscaler(patch.full, (side, side), settings.bg_tile) if upscaler else patch.full,
             patch.amount * parser(patch.full) if parser else patch.amount,
             patch.face.to_crop,
+            shape=head_mask(patch.full),
+            with_grain=not plan.frame,
             replaces=patch.face.crop if settings.keep_sharp else None,
             neighbours=[plan.found[other] for other in changed if other != number],
             bystanders=bystanders,
@@ -62,5 +64,5 @@ def in_place_of(source: Picture, pixels: np.ndarray) -> Picture:
         pixels=pixels,
         alpha=None if source.alpha is None else resize(source.alpha, size),
         grey=source.grey and np.array_equal(pixels[..., :2], pixels[..., 1:]),
-        metadata=source.metadata.scaled(size[0] / source.size[0]),
+        metadata=source.metadata.scaled(size[0] / source.size[0], size[1] / source.size[1]),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.errors import SettingsError
 from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import chain, corners, enclosing, invert, reduce, shift, transform, zoom
-from ..faces.paste import Canvas, face_mask
+from ..faces.paste import Canvas, face_mask, head_mask
 from ..media import to_uint8
 from ..risk.heatmap import SCALES, colourise, overlay, with_legend
 from .results import Face, Layer, Result
@@ -39,7 +39,7 @@ def photo_heatmap(
     canvas = Canvas(grey, result.source.size)
     everywhere = np.ones((CROP_SIZE, CROP_SIZE), np.float32)
     for face in result.faces:
-        canvas.paste(_tinted(face, layer, opacity), everywhere, face.to_crop)
+        canvas.paste(_tinted(face, layer, opacity), everywhere, face.to_crop, shape=head_mask(face.restored))
     return _labelled(canvas.pixels, result.faces, layer, opacity) if legend else canvas.pixels
 
 

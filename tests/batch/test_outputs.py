@@ -120,12 +120,13 @@ def test_at_scale_1_nothing_outside_the_face_changes(run, restorer, face, photos
     assert saved.dtype == depth
     np.testing.assert_array_equal(saved[..., 3], scan[..., 3])
     (found,) = restorer.locate(scan, Settings()).faces
-    mask = cv2.warpAffine(
-        face_mask(), found.to_crop, (260, 200), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    oval, crop = (
+        cv2.warpAffine(shape, found.to_crop, (260, 200), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        for shape in (face_mask(), np.ones((512, 512)))
     )
     changed = (saved != scan).any(-1)
-    assert changed[mask == 1].mean() > 0.9 and (mask == 0).mean() > 0.8
-    assert not changed[mask == 0].any()
+    assert changed[oval == 1].mean() > 0.8 and (crop == 0).mean() > 0.7
+    assert not changed[crop == 0].any()
 
 
 def test_all_eight_orientations_give_the_same_files(run, face, photos, out):

@@ -37,7 +37,7 @@ def photo(portrait):
     return cv2.resize(np.array(Image.open(portrait).convert("RGB")), (128, 160), interpolation=cv2.INTER_AREA)
 
 
-def assert_painted_and_stamped(pixels, box, within=0):
+def assert_painted_and_stamped(pixels, box, within=8):
     x, y = np.reshape(box, (2, 2)).mean(0).astype(int)
     np.testing.assert_allclose(pixels[[y, -8], [x, 8]], [GREEN, BLUE], atol=within)
 

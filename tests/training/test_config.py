@@ -42,7 +42,7 @@ def test_the_official_schedules_change_at_the_published_steps():
 def test_every_shipped_config_is_found_by_its_name():
     for path in shipped("configs").rglob("*.yaml"):
         assert find_configs(path.relative_to(shipped("configs")).with_suffix("").as_posix()) == [path]
-        assert path.parent.name in ("classify", "repair") or read_config(path).stage
+        assert path.parent.name in ("classify", "faces", "repair") or read_config(path).stage
 
 
 def test_the_manual_names_every_key():

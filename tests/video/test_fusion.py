@@ -56,11 +56,11 @@ def test_noise_is_fused_and_motion_is_not():
 def test_a_noisy_still_flickers_half_as_much(bundled, face):
     rng, small = np.random.default_rng(0), cv2.GaussianBlur(face, (0, 0), 0.7)
     noisy = [Picture(cv2.convertScaleAbs(small + rng.normal(0, 8, small.shape))) for _ in range(4)]
-    photos = [bundled.restore(picture, upscale=1) for picture in noisy]
-    left, top, right, bottom = map(round, photos[0].faces[0].box)
+    stills = [restore_frames(bundled, [picture], Settings(upscale=1), 0)[0] for picture in noisy]
+    left, top, right, bottom = map(round, stills[0].faces[0].box)
     alone, fused = (
         np.abs(np.diff([r.image[top:bottom, left:right].astype(int) for r in results], axis=0)).mean()
-        for results in (photos, restore_frames(bundled, noisy, Settings(upscale=1), 2))
+        for results in (stills, restore_frames(bundled, noisy, Settings(upscale=1), 2))
     )
     assert fused < 0.5 * alone
 
@@ -88,9 +88,11 @@ def test_a_sharp_face_loses_its_grain_and_nothing_else(noise, left):
     assert (draft.blended() - sharp).std() == pytest.approx(left * (own - sharp).std(), rel=0.02)
 
 
-def test_one_frame_is_restored_as_a_photo(restorer, face):
+def test_one_frame_s_face_is_restored_as_a_photo_s(restorer, face):
     (frame,) = restore_frames(restorer, [Picture(face)], Settings(), 2)
-    assert np.abs(frame.image - restorer.restore(face).image.astype(int)).mean() < 0.01
+    assert (
+        np.abs(frame.faces[0].restored - restorer.restore(face).faces[0].restored.astype(int)).mean() < 0.01
+    )
 
 
 def test_faces_are_chosen_by_track_number(restorer, face):

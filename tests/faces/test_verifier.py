@@ -1,0 +1,68 @@
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from skimage import data as samples
+
+from codeformer_evidential.core.errors import OutputError
+from codeformer_evidential.core.files import shipped
+from codeformer_evidential.faces import Detection, find_faces, load_detector
+from codeformer_evidential.faces.geometry import reduce
+from codeformer_evidential.faces.verifier import Verifier, face_odds
+from codeformer_evidential.training.verifier import train_verifier
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return load_detector()
+
+
+def test_unseen_faces_are_faces_only_the_right_way_up(clean_face):
+    faces = [reduce(clean_face(number), 1 / 8)[0] for number in range(12)]
+    assert face_odds(faces).min() > 5
+    assert face_odds([face[::-1] for face in faces]).max() < 0
+
+
+def test_exposure_and_a_colour_cast_hardly_matter(clean_face):
+    face = reduce(clean_face(0), 1 / 8)[0]
+    odds = face_odds([face, face // 2 + np.uint8([120, 60, 0])])
+    assert odds[1] == pytest.approx(odds[0], rel=0.15)
+
+
+@pytest.mark.parametrize(("pitch", "angles"), [(9, [45]), (13, [0]), (6, [20]), (11, [15, 75, 0])])
+def test_a_face_in_a_coarse_halftone_is_found_and_aligned(detector, clean_face, pitch, angles):
+    face = clean_face(24)
+    y, x = np.mgrid[:512, :512] * 2 * np.pi / pitch
+    turns = zip(np.cos(np.radians(angles)), np.sin(np.radians(angles)), strict=True)
+    screen = np.dstack([np.cos(c * x + s * y) + np.cos(c * y - s * x) for c, s in turns])
+    inks = face if len(angles) == 3 else face[..., [1, 1, 1]]
+    printed = cv2.GaussianBlur((inks > 128 + 63 * screen) * np.uint8(255), (0, 0), 0.7)
+    (found,), (truth,) = find_faces(printed, detector), find_faces(face, detector)
+    assert np.linalg.norm(found.landmarks - truth.landmarks, axis=1).mean() < 0.04 * truth.size
+
+
+def test_a_detector_of_one_s_own_has_the_last_word():
+    def everywhere(rgb, min_score):
+        height, width = rgb.shape[:2]
+        return [Detection.upright_in((0.28 * width, 0.2 * height, 0.72 * width, 0.8 * height), 0.75)]
+
+    assert [face.score for face in find_faces(np.zeros((90, 90, 3), np.uint8), everywhere)] == [0.75]
+
+
+@pytest.mark.slow
+def test_the_config_trains_a_network_that_loads(portrait, tmp_path):
+    for name in ("faces", "photos"):
+        (tmp_path / name).mkdir()
+    cv2.imwrite(str(tmp_path / "faces" / "a.png"), samples.astronaut()[20:220, 125:325, ::-1])
+    shutil.copy(portrait, tmp_path / "photos")
+    overrides = [f"verifier.{each}" for each in ("steps=2", "batch=16", "heads=0", "views=6")]
+    call = shipped("configs") / "faces" / "verifier.yaml", overrides, tmp_path
+    first, second = (load_file(train_verifier(*call, tmp_path / name, "cpu")) for name in "ab")
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    Verifier().load_state_dict(first)
+    assert first["down.0.halve.1.num_batches_tracked"] == 2
+    with pytest.raises(OutputError, match="exists"):
+        train_verifier(*call, tmp_path / "a", "cpu")
