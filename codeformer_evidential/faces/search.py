@@ -33,6 +33,9 @@ _FAINT_SCORE, _CANDIDATE_SCORE = 0.2, 0.5
 _USUAL_ODDS = 3.0
 """The verifier's log-odds that leave a frontal face's score as it is. It knows profiles less, and needs 0."""
 
+_BEYOND_DOUBT = 0.86, 0.9
+"""Between these scores, rejection fades out: false faces hardly reach them, and half-covered ones do."""
+
 _WORTH_A_LOOK = -2.5
 _SCORE_PER_ODDS, _SCORE_PER_ODDS_OF_A_TURN, _MOST_VOUCHED = 0.05, 0.02, 0.8
 
@@ -183,6 +186,8 @@ class _Search:
 
 def _verified(score: float, odds: float) -> float:
     """The detector's score, moved by the verifier. A lower `min_score` can overrule a rejection."""
+    if odds < 0:
+        odds *= 1 - float(smoothstep(score, *_BEYOND_DOUBT))
     return float(np.clip(score + _SCORE_PER_ODDS * odds, score / 2, max(score, _MOST_VOUCHED)))
 
 

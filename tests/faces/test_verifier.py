@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,7 +10,8 @@ from skimage import data as samples
 
 from codeformer_evidential.core.errors import OutputError
 from codeformer_evidential.core.files import shipped
-from codeformer_evidential.faces import Detection, find_faces, load_detector
+from codeformer_evidential.faces import Detection, find_faces, load_detector, search
+from codeformer_evidential.faces.detectors import YuNet
 from codeformer_evidential.faces.geometry import reduce
 from codeformer_evidential.faces.verifier import Verifier, face_odds
 from codeformer_evidential.training.verifier import train_verifier
@@ -42,6 +44,26 @@ def test_a_face_in_a_coarse_halftone_is_found_and_aligned(detector, clean_face, 
     printed = cv2.GaussianBlur((inks > 128 + 63 * screen) * np.uint8(255), (0, 0), 0.7)
     (found,), (truth,) = find_faces(printed, detector), find_faces(face, detector)
     assert np.linalg.norm(found.landmarks - truth.landmarks, axis=1).mean() < 0.04 * truth.size
+
+
+def test_faces_behind_a_mask_are_kept(detector, clean_face):
+    faces = np.stack([reduce(clean_face(number), 0.3)[0] for number in range(20)])
+    faces[:, 90:144, 39:117] = 170, 190, 210
+    assert sum(bool(find_faces(face, detector)) for face in faces) >= 18
+
+
+def test_the_verifier_settles_both_ways_and_min_score_overrules_it(clean_face, monkeypatch):
+    def scores(pixels, detected, min_score=0.7):
+        class Fixed(YuNet):
+            def __call__(self, rgb, least):
+                return [replace(face, score=detected) for face in super().__call__(rgb, 0.5)]
+
+        return [face.score for face in find_faces(pixels, Fixed(), min_score)]
+
+    face = reduce(clean_face(0), 0.25)[0]
+    assert scores(face, 0.4) == [0.8] and scores(face, 0.4, min_score=0.81) == []
+    monkeypatch.setattr(search, "face_odds", lambda crops: np.full(len(crops), -20.0))
+    assert scores(face, 0.84) == [] and scores(face, 0.84, min_score=0.3) == [0.42]
 
 
 def test_a_detector_of_one_s_own_has_the_last_word():
