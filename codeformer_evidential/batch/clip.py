@@ -62,7 +62,9 @@ class VideoWork(Work):
                 on_frame=partial(monitor.advance, "video"),
             )
         assert tracks.riskiest is not None
-        previews = write_previews(tracks.riskiest, staged.folder, task.stem, tracks.pictured())
+        previews = write_previews(
+            tracks.riskiest, staged.folder, task.stem, tracks.pictured(), context.saving.strip_metadata
+        )
         staged.adopt(preview_files(previews))
         notes = list(clip.metadata.notes)
         return {"faces": tracks.records(), "frames": len(clip.timing), "previews": previews, "notes": notes}

@@ -51,7 +51,8 @@ class PhotoWork(Work):
             for face in result.faces:
                 name = self.context.layout.face(UNCERTAINTY, task.stem, face.number, ".npz")
                 staged.write(name, partial(_write_maps, face))
-            staged.adopt(preview_files(previews := write_previews(result, staged.folder, task.stem)))
+            previews = write_previews(result, staged.folder, task.stem, strip_metadata=saving.strip_metadata)
+            staged.adopt(preview_files(previews))
         faces = [face.record() for face in result.faces]
         return {"faces": faces, "previews": previews, "notes": list(result.source.notes)}
 

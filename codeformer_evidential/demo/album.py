@@ -12,7 +12,7 @@ from ..batch import read_manifest, restore_folder
 from ..batch.layout import LOCK
 from ..batch.manifest import INTERRUPTED, Record
 from ..batch.naming import folded
-from ..batch.report.wording import doubt
+from ..batch.report.wording import riskiest_first
 from ..core.errors import InputError
 from ..media import PICTURE_SUFFIXES
 from .scratch import Upload
@@ -100,5 +100,5 @@ def _most_doubtful(records: Sequence[Record], output: Path) -> list[tuple[str, R
         if record["faces"]
         for face, strip in zip(record["faces"], record["previews"]["faces"], strict=True)
     ]
-    faces.sort(key=lambda entry: doubt(entry[1]), reverse=True)
+    faces.sort(key=lambda entry: riskiest_first(entry[1]))
     return [(name, face, (output / strip).read_bytes()) for name, face, strip in faces[:FACES_SHOWN]]

@@ -138,7 +138,8 @@ def _card(strip: bytes, face: Mapping[str, Any], title: str, button: str = "", b
     verdict = VERDICTS[kind_of(face)]
     return (
         f'<div class="card"><figure class="face">{image(strip, "Before, after and heatmap")}'
-        '<div class="thirds"><span>Before</span><span>After</span><span>Heatmap</span></div></figure>'
+        '<div class="captions"><span>Before</span><span>After</span><span>Risk</span><span>Invented</span>'
+        "</div></figure>"
         f'<div class="about">{title}<span class="badge {verdict.tone}">{verdict.label}</span>'
         f"<p>{escape(explanation(face))}</p>{''.join(map(note, face['warnings']))}{button}</div>{below}</div>"
     )

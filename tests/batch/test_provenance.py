@@ -1,6 +1,7 @@
 """Every altered picture and film of a job says so, and no other does."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -13,11 +14,12 @@ from codeformer_evidential.batch import OutputSettings, VideoSettings, read_mani
 from codeformer_evidential.media import encode_picture
 
 CLAIM = b"compositeWithTrainedAlgorithmicMedia"
+PREVIEWS = {f"previews/{view}.jpg" for view in ("after", "heatmap", "invented", "00")}
 
 
 def claiming(out):
-    files = (path for path in out.rglob("*.*") if path.is_file() and "previews" not in path.parts)
-    return {path.relative_to(out).as_posix() for path in files if CLAIM in path.read_bytes()}
+    files = (path for path in out.rglob("*.*") if path.is_file() and CLAIM in path.read_bytes())
+    return {re.sub("(?<=^previews/).*_", "", path.relative_to(out).as_posix()) for path in files}
 
 
 def write_film(path, picture):
@@ -31,8 +33,8 @@ def test_what_was_altered_says_so_and_names_no_path(run, fill, face, photos, out
     mask = str(fill(tmp_path, {"secret-mask.png": np.zeros_like(face)}) / "secret-mask.png")
     run(keep_sharp=False, alternatives=1, protect_mask=mask)
     altered = "final_results/a", "photo_heatmaps/a", "restored_faces/a_00", "uncertainty/a_00"
-    assert claiming(out) == {f"{name}.png" for name in (*altered, "alternatives/a_00_alt1")}
-    assert not any(b"secret" in path.read_bytes() for path in out.rglob("*.png"))
+    assert claiming(out) == {f"{name}.png" for name in (*altered, "alternatives/a_00_alt1")} | PREVIEWS
+    assert not any(b"secret" in path.read_bytes() for path in [*out.rglob("*.png"), *out.rglob("*.jpg")])
     run(strength=0, upscale=2)
     assert claiming(out) == set()
     run(OutputSettings(strip_metadata=True), keep_sharp=False, alternatives=1)
@@ -72,6 +74,7 @@ def test_a_film_is_reproducible_and_can_be_stripped(restorer, face, photos, out,
     settings, video = Settings(upscale=1, keep_sharp=False), VideoSettings(heatmap_video=True)
     for output in out, tmp_path / "again":
         restore_folder(restorer, photos, output, settings, video=video)
-    assert contents(out) == contents(tmp_path / "again") and claiming(out) == {"b.mp4", "uncertainty/b.mp4"}
+    assert contents(out) == contents(tmp_path / "again")
+    assert claiming(out) == {"b.mp4", "uncertainty/b.mp4", *PREVIEWS}
     restore_folder(restorer, photos, out, settings, OutputSettings(strip_metadata=True), video=video)
     assert claiming(out) == set()

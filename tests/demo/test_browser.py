@@ -140,7 +140,7 @@ def test_many_photos_give_a_zip_whose_report_opens_from_disk(page, visit, portra
     assert results == {"Nan & Pop.png", "nan & pop (2).png"}
     with visit((tmp_path / "report.html").as_uri()) as report:
         expect(report.locator("#summary")).to_contain_text("3 files, 1 face restored.")
-        expect(report.locator("figure.face img")).to_have_js_property("naturalWidth", 768)
+        expect(report.locator("figure.face img")).to_have_js_property("naturalWidth", 1024)
 
 
 def test_stopping_keeps_what_is_done(page, portrait):

@@ -1,24 +1,28 @@
 """`report.html`, opened from disk in Chromium."""
 
 import os
+import re
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from codeformer_evidential.batch.manifest import INTERRUPTED
 from codeformer_evidential.batch.report import write_report
 from codeformer_evidential.risk.grades import grade_of
 
 
 def face(risk, number=0, **more):
-    return {"number": number, "risk": risk, "grade": grade_of(risk), "untouched": None, "warnings": []} | more
+    grade = grade_of(risk, more.get("likeness"))
+    return {"number": number, "risk": risk, "grade": grade, "untouched": None, "warnings": []} | more
 
 
 def photo(name, *faces, **more):
     return {"input": name, "status": "restored" if faces else "no_faces", "faces": list(faces)} | more
 
 
-def report(folder, *records):
-    write_report(folder, records)
+def report(folder, *records, waiting=()):
+    write_report(folder, records, waiting)
     return (folder / "report.html").as_uri()
 
 
@@ -52,6 +56,60 @@ def test_it_sorts_and_filters_by_each_photos_worst_face(visit, tmp_path):
         expect(names).to_have_count(1)
         page.get_by_text("See why").click()
         expect(page.locator("article")).to_contain_text(["It is truncated."])
+
+
+def test_the_order_follows_the_grade_and_an_audit_is_called_one(visit, tmp_path):
+    faces = {"a": face(20.0, likeness=0.9), "b": face(3.0, likeness=0.2), "c": face(9.0, likeness=0.4)}
+    records = (photo(name, one, settings={"task": "audit"}) for name, one in (faces | {"d": face(8)}).items())
+    with visit(report(tmp_path, *records)) as page:
+        expect(names := page.locator("article h2")).to_have_text(list("bcda"))
+        expect(page.locator("figcaption").first).to_contain_text("Likeness: 0.20. Risk: 3.0.")
+        expect(page.locator("header")).to_contain_text(re.compile("Audit.*4 faces audited.*who", re.DOTALL))
+        page.get_by_label("Likeness of at most").fill("0.4")
+        page.get_by_label("Order").select_option("safest")
+        expect(names).to_have_text(list("cb"))
+
+
+def test_failed_and_unfinished_photos_are_filed_as_that(visit, tmp_path):
+    earlier = {"previews": {"photo": {}, "faces": []}, "notes": ["It is a stereo pair."]}
+    address = report(
+        tmp_path,
+        photo("torn.jpg", face(30.0), status="failed", error="It is truncated.", **earlier),
+        photo("begun.jpg", status="failed", error=INTERRUPTED),
+        waiting=["later.jpg"],
+    )
+    with visit(address) as page:
+        expect(page.locator("#kinds button")).to_have_text(["All · 3", "Failed · 1", "Not done · 2"])
+        expect(page.locator("article").first).to_contain_text(re.compile("truncated.*stereo.*earlier run"))
+        page.get_by_text("See which").click()
+        expect(page.locator("article h2")).to_have_text(["begun.jpg", "later.jpg"])
+
+
+def test_filters_survive_leaving_accents_do_not_count_and_namesakes_differ(visit, tmp_path):
+    scans = (photo("1.jpg", face(1.0), root=f"/home/{year}/scans") for year in (1950, 1960))
+    others = photo("Zoë.jpg", face(30.0)), photo("zoe.jpg", face(2.0)), photo("Łódź Straße.jpg")
+    with visit(report(tmp_path, *scans, *others)) as page:
+        expect(page.locator("article small")).to_have_text(["from 1950/scans", "from 1960/scans"])
+        (search := page.get_by_label("File name")).fill("lodz strasse")
+        expect(names := page.locator("article h2")).to_have_text(["Łódź Straße.jpg"])
+        search.fill("zoe")
+        expect(names).to_have_text(["Zoë.jpg", "zoe.jpg"])
+        (chip := page.get_by_role("button", name="Largely a guess")).click()
+        page.goto(tmp_path.as_uri())
+        page.go_back()
+        expect(names).to_have_text(["Zoë.jpg"])
+        expect(search).to_have_value("zoe")
+        expect(chip).to_have_attribute("aria-pressed", "true")
+
+
+@pytest.mark.parametrize("panes", [3, 4])
+def test_a_strip_of_any_release_has_its_captions(visit, tmp_path, panes):
+    Image.new("RGB", (8 * panes, 8)).save(tmp_path / "strip.jpg")
+    previews = {"photo": {}, "faces": ["strip.jpg"]}
+    with visit(report(tmp_path, photo("a.jpg", face(1.0), previews=previews))) as page:
+        expect(page.locator("img")).to_have_js_property("naturalHeight", 8)
+        captions = ["Before", "After", "Risk", "Invented"][:panes]
+        expect(page.locator(".captions span:visible")).to_have_text(captions)
 
 
 def test_odd_names_stay_text_and_their_pictures_load(visit, tmp_path):

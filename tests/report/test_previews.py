@@ -1,7 +1,7 @@
 import numpy as np
 from PIL import Image, ImageCms
 
-from codeformer_evidential import Restorer
+from codeformer_evidential import Restorer, face_heatmap
 from codeformer_evidential.batch.report import preview_files, write_previews
 
 
@@ -14,10 +14,11 @@ def test_previews_are_small_copies_that_keep_the_colour_profile(tiny_weights, po
     assert {tmp_path / "out" / file for file in preview_files(previews)} == set(tmp_path.rglob("*.jpg"))
     views = {name: Image.open(tmp_path / "out" / file) for name, file in previews["photo"].items()}
     assert views["after"].size == views["heatmap"].size == (614, 720)
-    assert [view.info.get("icc_profile") for view in views.values()] == [profile, profile, None]
+    assert [view.info.get("icc_profile") for view in views.values()] == [profile, profile, None, None]
 
     [face], [strip] = result.faces, previews["faces"]
-    thirds = np.hsplit(np.array(Image.open(tmp_path / "out" / strip), float), 3)
-    originals = [np.array(Image.fromarray(pixels).reduce(2)) for pixels in (face.crop, face.restored)]
-    nearest = [np.argmin([abs(third - original).mean() for third in thirds]) for original in originals]
-    assert nearest == [0, 1]
+    panes = np.hsplit(np.array(Image.open(tmp_path / "out" / strip), float), 4)
+    maps = (face_heatmap(face, layer, legend=False) for layer in ("risk", "invented"))
+    originals = [np.array(Image.fromarray(pixels).reduce(2)) for pixels in (face.crop, face.restored, *maps)]
+    nearest = [np.argmin([abs(pane - original).mean() for pane in panes]) for original in originals]
+    assert nearest == [0, 1, 2, 3]

@@ -1,17 +1,20 @@
 "use strict";
 const PHOTOS_AT_ONCE = 24, FACES_AT_FIRST = 2;
 const byId = (id) => document.getElementById(id);
-const { kinds, photos } = JSON.parse(byId("data").textContent);
+const { kinds, photos, verb } = JSON.parse(byId("data").textContent);
 const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
-const folded = (text) => text.normalize("NFC").toLowerCase();
+// Unicode splits most accents from their letters, but not these.
+const PLAIN = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d", þ: "th", ı: "i", ς: "σ", "’": "'" };
+const folded = (text) => text.normalize("NFKD").toLowerCase().replace(/\p{M}/gu, "").replace(/./gu, (letter) => PLAIN[letter] ?? letter);
 const collator = new Intl.Collator("en", { numeric: true });
 const orders = {
   riskiest: () => 0,
-  safest: (a, b) => (a.risk ?? 1e9) - (b.risk ?? 1e9),
+  safest: (a, b) => (a.risk === null) - (b.risk === null) || (a.risk === null ? 0 : b.place - a.place),
   name: (a, b) => collator.compare(a.name, b.name),
 };
-const kindsOf = (photo) => (photo.warned ? [photo.kind, "warned"] : [photo.kind]);
-let chosenKind = "", matching = [];
+const NO_FILTER = { kind: "", search: "", order: "riskiest", risk: 0, likeness: 1 };
+// The history entry holds the filters, so Back and a reload bring the same list under the same controls.
+let filters = { ...NO_FILTER, ...history.state }, matching = [];
 
 // Strings become text nodes, so a file name is never read as HTML.
 function make(tag, properties, ...children) {
@@ -24,20 +27,22 @@ const badge = (kind) => make("span", { className: `badge ${kinds[kind].tone}` },
 const picture = (src, alt, className = "") => make("img", { loading: "lazy", src, alt, className });
 
 function faceFigure(face) {
-  return make("figure", { className: "face" },
-    face.strip && picture(face.strip, `Face ${face.number}: before, after and heatmap`),
+  const strip = face.strip && picture(face.strip, `Face ${face.number}: before, after and heatmaps`);
+  // An earlier release's strip has no map of what was invented.
+  if (strip) strip.onload = () => strip.classList.toggle("earlier", strip.naturalWidth < 4 * strip.naturalHeight);
+  return make("figure", { className: "face" }, strip,
     make("figcaption", {}, make("b", {}, `Face ${face.number}`), badge(face.kind), " ", face.text),
     ...face.warnings.map((warning) => make("p", { className: "note" }, warning)));
 }
 
 function faceList(faces) {
-  const titles = ["Before", "After", "Heatmap"].map((title) => make("span", {}, title));
+  const titles = ["Before", "After", "Risk", "Invented"].map((title) => make("span", {}, title));
   // A warning is never folded away: it says that the face's place in the order may be wrong.
   const first = faces.filter((face, place) => place < FACES_AT_FIRST || face.warnings.length);
   const rest = faces.filter((face) => !first.includes(face));
   const more = make("button", { onclick: () => more.replaceWith(...rest.map(faceFigure)) }, `Show ${counted(rest.length, "more face")}`);
   return make("div", { className: "faces" },
-    faces[0].strip && make("div", { className: "thirds" }, ...titles),
+    faces[0].strip && make("div", { className: "captions" }, ...titles),
     ...first.map(faceFigure), rest.length && more);
 }
 
@@ -47,24 +52,27 @@ function wholePhoto(views) {
   const split = make("input", { type: "range", ariaLabel: "Split between before and after" });
   const compare = make("div", { className: "compare" }, after, picture(views.before, "The original photo", "before"), split);
   const move = () => compare.style.setProperty("--split", `${split.value}%`);
-  const toggle = make("button", { ariaPressed: "false" }, "Heatmap");
-  split.oninput = move;
-  toggle.onclick = () => {
-    const on = toggle.ariaPressed === "false";
-    toggle.ariaPressed = on;
-    after.src = on ? views.heatmap : views.after;
-    split.value = on ? 0 : 50;
+  const buttons = Object.entries({ after: "Result", heatmap: "Risk", invented: "Invented" })
+    .filter(([view]) => views[view])
+    .map(([value, label]) => make("button", { value, ariaPressed: value === "after", onclick: () => show(value) }, label));
+  function show(view) {
+    for (const button of buttons) button.ariaPressed = button.value === view;
+    after.src = views[view];
+    split.value = view === "after" ? 50 : 0;
     move();
-  };
-  return make("div", { className: "photo" }, compare, toggle);
+  }
+  split.oninput = move;
+  return make("div", { className: "photo" }, compare, views.heatmap && make("div", { role: "group" }, ...buttons));
 }
 
 function card(photo) {
   const parts = [photo.views.before && wholePhoto(photo.views), photo.faces.length && faceList(photo.faces)];
   return make("article", {},
-    make("div", { className: "title" }, make("h2", {}, photo.name), badge(photo.kind), photo.warned && badge("warned"),
+    make("div", { className: "title" }, make("h2", {}, photo.name), photo.folder && make("small", {}, `from ${photo.folder}`),
+      ...photo.kinds.map(badge), photo.audit && verb !== "audited" && make("small", {}, "audited"),
       photo.result && make("a", { href: photo.result, target: "_blank" }, "Open the result")),
     photo.error && make("p", { className: "note bad" }, photo.error),
+    ...photo.notes.map((note) => make("p", { className: "note plain" }, note)),
     parts.some(Boolean) && make("div", { className: "body" }, ...parts));
 }
 
@@ -75,48 +83,51 @@ function showMore() {
 }
 
 function refresh() {
-  const words = folded(byId("search").value.trim()), least = byId("least").valueAsNumber;
+  const { kind, search, order, risk, likeness } = filters, words = folded(search.trim());
   matching = photos
-    .filter((p) => (!chosenKind || kindsOf(p).includes(chosenKind)) && (p.risk ?? 0) >= least && folded(p.name).includes(words))
-    .sort(orders[byId("order").value]);
-  for (const button of byId("kinds").children) button.ariaPressed = button.value === chosenKind;
-  byId("least-value").textContent = least;
+    .filter((p) => (!kind || p.kinds.includes(kind)) && (p.risk ?? 0) >= risk && (p.likeness ?? 1) <= likeness && p.text.includes(words))
+    .sort(orders[order]);
+  for (const [name, value] of Object.entries(filters)) {
+    const field = byId("filters").elements[name];
+    if (field && field.value !== value) field.value = value;
+  }
+  for (const button of byId("kinds").children) button.ariaPressed = button.value === kind;
+  byId("risk-value").textContent = risk;
+  byId("likeness-value").textContent = likeness;
   byId("count").textContent = `${matching.length.toLocaleString("en")} of ${counted(photos.length, "file")}`;
   byId("photos").replaceChildren();
   showMore();
 }
 
-function choose(kind) {
-  chosenKind = kind;
+function choose(changes) {
+  filters = { ...filters, ...changes };
   refresh();
-}
-
-function showFailures() {
-  byId("search").value = "";
-  byId("least").value = 0;
-  choose("failed");
+  history.replaceState(filters, "");
 }
 
 function start() {
-  const counts = {};
+  const counts = {}, fields = byId("filters").elements;
   let faces = 0, topRisk = 1;
-  for (const photo of photos) {
-    for (const kind of kindsOf(photo)) counts[kind] = (counts[kind] ?? 0) + 1;
+  photos.forEach((photo, place) => {
+    Object.assign(photo, { place, text: folded(`${photo.folder ?? ""}/${photo.name}`) });
+    for (const kind of photo.kinds) counts[kind] = (counts[kind] ?? 0) + 1;
     faces += photo.faces.filter((face) => face.kind !== "untouched").length;
     topRisk = Math.max(topRisk, photo.risk ?? 0);
-  }
-  const chip = (kind, label, n) => make("button", { value: kind, onclick: () => choose(kind) }, `${label} · ${n.toLocaleString("en")}`);
+  });
+  const chip = (kind, label, n) => make("button", { type: "button", value: kind, onclick: () => choose({ kind }) }, `${label} · ${n.toLocaleString("en")}`);
   byId("kinds").append(chip("", "All", photos.length),
     ...Object.keys(kinds).filter((kind) => counts[kind]).map((kind) => chip(kind, kinds[kind].label, counts[kind])));
   const doubtful = counts["largely a guess"];
-  byId("summary").textContent = `${counted(photos.length, "file")}, ${counted(faces, "face")} restored.` +
+  byId("summary").textContent = `${counted(photos.length, "file")}, ${counted(faces, "face")} ${verb}.` +
     (doubtful ? ` Look first at the ${counted(doubtful, "photo")} with a face that is largely a guess.` : "");
-  if (counts.failed) {
-    byId("failures").append(`${counted(counts.failed, "file")} could not be restored.`, make("button", { onclick: showFailures }, "See why"));
-    byId("failures").hidden = false;
+  for (const [kind, text, label] of [["failed", `could not be ${verb}.`, "See why"], ["unfinished", "not done: the run was stopped.", "See which"]]) {
+    const button = make("button", { onclick: () => choose({ ...NO_FILTER, kind }) }, label);
+    if (counts[kind]) byId("shortfalls").append(make("p", { className: `note ${kinds[kind].tone}` }, `${counted(counts[kind], "file")} ${text}`, button));
   }
-  byId("least").max = Math.ceil(topRisk);
-  for (const id of ["search", "order", "least"]) byId(id).oninput = refresh;
+  fields.risk.max = Math.ceil(topRisk);
+  fields.likeness.parentElement.hidden = photos.every((photo) => photo.likeness === null);
+  byId("filters").oninput = ({ target }) => choose({ [target.name]: target.value });
+  byId("filters").onsubmit = (event) => event.preventDefault();
   byId("more").onclick = showMore;
   new IntersectionObserver(([seen]) => seen.isIntersecting && showMore(), { rootMargin: "800px" }).observe(byId("more"));
   refresh();

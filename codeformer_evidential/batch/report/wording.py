@@ -41,6 +41,11 @@ RISK_NOTE = (
     "Eyes, nose and mouth count most."
 )
 
+LIKENESS_NOTE = (
+    "Likeness, from 0 to 1, is how much of the person the photo still determines, and gives the grade. "
+    "It says nothing of who that is."
+)
+
 _TRACK = (
     " That is its mean from {start:.1f} s to {end:.1f} s; the peak is {peak_risk:.1f}, at {peak_time:.1f} s. "
     "In a video, risk is an estimate with no guarantee."
@@ -63,13 +68,22 @@ def explanation(face: Mapping[str, Any]) -> str:
     if face["untouched"]:
         return f"Because {face['untouched']}."
     figure = "Uncalibrated score: {:.1f}." if face["grade"] == UNCALIBRATED else "Risk: {:.1f}."
-    text = f"{VERDICTS[face['grade']].advice} {figure.format(face['risk'])}"
+    likeness = "" if face.get("likeness") is None else f" Likeness: {face['likeness']:.2f}."
+    text = f"{VERDICTS[face['grade']].advice}{likeness} {figure.format(face['risk'])}"
     return text + _TRACK.format(**face["track"]) if "track" in face else text
 
 
-def doubt(face: Mapping[str, Any]) -> tuple[bool, float]:
-    """Orders faces' records. Nothing was guessed in an untouched face, so it is the least doubtful."""
-    return not face["untouched"], face["risk"]
+def riskiest_first(face: Mapping[str, Any]) -> tuple[int, float, float]:
+    """Orders faces' records as their grades do: by likeness where they have one, and then by risk."""
+    likeness = face.get("likeness")
+    return list(VERDICTS).index(kind_of(face)), 1 if likeness is None else likeness, -face["risk"]
+
+
+def figures_note(calibrated: bool, likeness: bool) -> str:
+    """HTML: what the faces' figures mean."""
+    if not calibrated:
+        return f'<p class="note">{UNCALIBRATED_NOTE}</p>'
+    return f'<p class="quiet">{f"{LIKENESS_NOTE} " * likeness}{RISK_NOTE}</p>'
 
 
 def legend(layer: Layer = "risk", calibrated: bool = True, opacity: float = OPACITY) -> str:
