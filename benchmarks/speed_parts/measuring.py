@@ -26,6 +26,7 @@ class Run:
     scratch: Path
     device: str
     repeats: int
+    against: Path | None = None
 
 
 def machine(name: str) -> str:

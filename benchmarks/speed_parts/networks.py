@@ -17,10 +17,19 @@ from codeformer_evidential.cli import prefer_huge_pages
 from codeformer_evidential.core.devices import choose_device, has_native_bfloat16
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.core.tensors import to_batch, to_pixels
-from codeformer_evidential.models import BUNDLED, FACE_SIZE, OFFICIAL, Architecture, CodeFormer
+from codeformer_evidential.models import (
+    BUNDLED,
+    FACE_SIZE,
+    OFFICIAL,
+    Architecture,
+    CodeFormer,
+    load_checkpoint,
+    save_checkpoint,
+)
 from codeformer_evidential.runtime import Decoding
 from codeformer_evidential.runtime.loading import load_runtime
 from codeformer_evidential.runtime.pytorch import TorchRuntime
+from codeformer_evidential.runtime.quantisation import measure_ranges
 
 from .measuring import Run, Stopwatch, alone, median_seconds, print_table, seconds, verdict
 
@@ -29,6 +38,7 @@ TARGETS: dict[str, dict[tuple[str, str], float]] = {
     "cpu": {
         ("official size", "bfloat16"): 3.5,
         ("official size", "float32"): 1.7,
+        ("official size", "int8"): 3.5,
         ("bundled", "bfloat16"): 25,
         ("bundled", "float32"): 12,
     },
@@ -56,6 +66,10 @@ def report(run: Run) -> bool:
         results["CodeFormer in ONNX Runtime", "float32"] = alone(_baseline_in_onnx, run, official)
     for size, weights in sizes.items():
         results |= {(size, precision): alone(_ours, run, weights, precision) for precision in precisions}
+    if run.device == "cpu":
+        alone(_save_with_ranges, official, ranged := official.with_suffix(".safetensors"))
+        for size, weights in (sizes | {"official size": str(ranged)}).items():
+            results[size, "int8"] = alone(_ours, run, weights, "int8")
     limits = {precision: _multiply_limit(run.device, getattr(torch, precision)) for precision in precisions}
     ratios = {key: results["CodeFormer", "float32"][0].seconds / t.seconds for key, (t, _) in results.items()}
     work = {name: _operations(BUNDLED if name == "bundled" else OFFICIAL) for name, _ in results}
@@ -70,7 +84,7 @@ def report(run: Run) -> bool:
                 f"{timing.seconds:.3g}",
                 f"{ratios[name, precision]:.1f}×",
                 f"{timing.encoding:.0%}" if timing.encoding else "",
-                f"{work[name] / timing.seconds / limits[precision]:.0%}",
+                f"{work[name] / timing.seconds / limits[precision]:.0%}" if precision in limits else "",
                 f"{memory:.2f}",
             ]
             for (name, precision), (timing, memory) in results.items()
@@ -92,7 +106,17 @@ def official_file(run: Run) -> Path:
     return path
 
 
-def _crop() -> np.ndarray:
+def _save_with_ranges(weights: Path, path: Path) -> None:
+    checkpoint, calibration = (
+        load_checkpoint(weights),
+        load_runtime("bundled", "cpu", "float32").info.calibration,
+    )
+    assert calibration
+    ranges = measure_ranges(checkpoint.network(), [crop()], checkpoint.defaults)
+    save_checkpoint(replace(calibration, ranges=ranges).stored_in(checkpoint), path)
+
+
+def crop() -> np.ndarray:
     portrait = np.asarray(cv2.imread(str(shipped("examples") / "grace-hopper.jpg"), cv2.IMREAD_COLOR_RGB))
     return cv2.resize(portrait, (FACE_SIZE, FACE_SIZE))
 
@@ -102,7 +126,7 @@ def _ours(run: Run, weights: str, precision: Any) -> Timing:
     runtime = load_runtime(weights, run.device, precision)
     decoding = replace(Decoding(**asdict(runtime.info.defaults)), fidelity_weight=FIDELITY)
     assert isinstance(runtime, TorchRuntime)
-    crops, encoding = [_crop()] * runtime.batch_size, Stopwatch(runtime, "encode", run.device)
+    crops, encoding = [crop()] * runtime.batch_size, Stopwatch(runtime, "encode", run.device)
     repeats = run.repeats * (4 if weights == "bundled" else 1)
     total = median_seconds(lambda: list(runtime.run(crops, decoding)), repeats)
     return Timing(total / len(crops), statistics.median(encoding.laps[1:]) / total)
@@ -122,10 +146,10 @@ def _baseline(run: Run, weights: Path, precision: str) -> Timing:
     """Float32 as CodeFormer runs it, a face at a time. Bfloat16 at its best: autocast and channels-last."""
     quick = precision == "bfloat16"
     layout = torch.channels_last if quick else torch.contiguous_format
-    network, crop = _oracle(weights).to(run.device).to(memory_format=layout), _crop()
+    network, face = _oracle(weights).to(run.device).to(memory_format=layout), crop()
 
     def restore() -> np.ndarray:
-        image = to_batch([crop], run.device).contiguous(memory_format=layout)
+        image = to_batch([face], run.device).contiguous(memory_format=layout)
         return to_pixels(network(image, weight=FIDELITY)[0])
 
     with torch.autocast(run.device, torch.bfloat16, enabled=quick):
@@ -133,7 +157,7 @@ def _baseline(run: Run, weights: Path, precision: str) -> Timing:
 
 
 def _export_baseline(weights: Path) -> None:
-    image = to_batch([_crop()]).contiguous()
+    image = to_batch([crop()]).contiguous()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         # ONNX Runtime optimises the graph when it opens the file.
@@ -150,7 +174,7 @@ def _baseline_in_onnx(run: Run, weights: Path) -> Timing:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
     session = onnxruntime.InferenceSession(weights.with_suffix(".onnx"), options, ["CPUExecutionProvider"])
-    inputs = {"x": to_batch([_crop()]).contiguous().numpy()}
+    inputs = {"x": to_batch([crop()]).contiguous().numpy()}
     return Timing(median_seconds(lambda: session.run(None, inputs), run.repeats))
 
 

@@ -25,7 +25,7 @@ def report_folder(run: Run) -> bool:
     rows, shares = [], {}
     for name, weights, scale, count in jobs:
         source = run.scratch / f"photos-{name}-{scale}"
-        _write_photos(source, count)
+        write_photos(source, count)
         (total, busy, stages), memory = alone(_restore, run, weights, source, scale, 4 * count)
         shares[f"{name} at -s {scale}"] = busy / total
         times = (f"{stages[stage] / count:.2f}" for stage in STAGES)
@@ -61,7 +61,7 @@ def report_paste(run: Run) -> bool:
     )
 
 
-def _write_photos(folder: Path, count: int) -> None:
+def write_photos(folder: Path, count: int) -> None:
     """Four soft portraits on a wall with a camera's grain. A plain wall would compress too quickly."""
     folder.mkdir()
     generator = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.errors import SettingsError
 from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import chain, corners, enclosing, invert, reduce, shift, transform, zoom
-from ..faces.paste import Canvas, face_mask, head_mask
+from ..faces.paste import Canvas, head_mask
 from ..media import to_uint8
 from ..risk.heatmap import SCALES, colourise, overlay, with_legend
 from .results import Face, Layer, Result
@@ -56,7 +56,9 @@ def photo_map(result: Result, layer: Layer = "risk") -> np.ndarray:
             to_region = chain(from_crop, shift(-left, -top))
             np.maximum(
                 region,
-                cv2.warpAffine(_values(face, layer) * face_mask(), to_region, region.shape[::-1]),
+                cv2.warpAffine(
+                    _values(face, layer) * head_mask(face.restored), to_region, region.shape[::-1]
+                ),
                 region,
             )
     return whole

@@ -1,0 +1,44 @@
+"""Whole commands, beside those of another checkout such as the last release's."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from codeformer_evidential.core.files import shipped
+
+from .measuring import Run, print_table
+from .photos import write_photos
+
+_PHOTOS = 8
+
+
+def report(run: Run) -> bool:
+    if run.against is None:
+        raise SystemExit("Give the other checkout as --against.")
+    write_photos(photos := run.scratch / "twelve", _PHOTOS)
+    jobs = {
+        "One portrait": shipped("examples") / "grace-hopper.jpg",
+        f"{_PHOTOS} photos of 12 megapixels": photos,
+    }
+    rows = []
+    for name, source in jobs.items():
+        trees = run.against, Path(__file__).parents[2]
+        turns = [[_restore(tree, source, run.scratch / "out") for tree in trees] for _ in range(run.repeats)]
+        for at, unit in enumerate(("seconds", "GB")):
+            earlier, now = (statistics.median(turn[side][at] for turn in turns) for side in (0, 1))
+            rows.append([f"{name}, {unit}", f"{earlier:.2f}", f"{now:.2f}", f"{now / earlier:.2f}"])
+    print_table("`restore -s 2`, from start to exit", ["Job", "Earlier", "Now", "Ratio"], rows)
+    return True
+
+
+def _restore(tree: Path, source: Path, output: Path) -> tuple[float, float]:
+    shutil.rmtree(output, ignore_errors=True)
+    command = [sys.executable, "-m", "codeformer_evidential", "restore", "-i", str(source), "-o", str(output)]
+    start = time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(command, cwd=tree, stdout=subprocess.DEVNULL).pid, 0)
+    assert status == 0
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
