@@ -1,0 +1,129 @@
+"""The synthetic prints, the networks' closed forms, and `train_repair`."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file
+from skimage import color
+
+from codeformer_evidential import CodeFormerError
+from codeformer_evidential.core.config import read_settings
+from codeformer_evidential.core.files import shipped
+from codeformer_evidential.data import prints
+from codeformer_evidential.models import repair as networks
+from codeformer_evidential.training import repair as training
+
+NAMES = "fading", "scratches", "inpainting", "grain"
+QUICK = ["steps=4", "check_every=2", "batch=2", "photos=2", "side=64", "optimiser.warm_up=0"]
+
+
+def config_of(name):
+    return shipped("configs") / "repair" / f"{name}.yaml"
+
+
+@pytest.fixture
+def folder(tmp_path, photo):
+    (tmp_path / "photos").mkdir()
+    for number in range(3):
+        Image.fromarray(photo[40 * number :, :100]).save(tmp_path / "photos" / f"{number}.png")
+    return tmp_path / "photos"
+
+
+def test_a_curve_is_a_bezier_between_its_points_and_straight_past_them():
+    knots = torch.tensor([[[-0.5, 0.5, 0.0, 0.1, 0.2, 0.7, 0.8]]])
+    result = networks.apply_curves(knots, torch.tensor([[[-1, -0.5, 0, 0.5, 1]]]))
+    middle = (4 * 0.1 + 6 * 0.2 + 4 * 0.7 + 0.8) / 16
+    torch.testing.assert_close(result, torch.tensor([[[-0.4, 0, middle, 0.8, 1.2]]]))
+
+
+def test_push_pull_keeps_what_is_known_and_spreads_a_flat_colour_exactly():
+    known = torch.ones(1, 1, 64, 64)
+    known[..., 10:45, 20:50] = 0
+    flat = torch.tensor([0.2, -0.4, 0.9]).view(1, 3, 1, 1).expand(1, 3, 64, 64)
+    torch.testing.assert_close(networks.push_pull(flat * known + 5 * (1 - known), known), flat)
+
+
+def test_the_loss_measures_in_cielab():
+    colours = np.random.default_rng(0).random((200, 3)) ** 2
+    lab = training._lab(torch.from_numpy(colours.T[None]))[0].T
+    np.testing.assert_allclose(lab, color.rgb2lab(colours), atol=0.1)
+
+
+def test_a_marked_scan_differs_from_its_clean_one_where_the_change_says(photo):
+    rng = np.random.default_rng(0)
+    pairs = [prints.marked_pair(photo, [prints.draw_sheet(rng)], 96, rng) for _ in range(20)]
+    marked, clean, change = map(np.stack, zip(*pairs, strict=True))
+    difference = np.abs(marked - clean).max(-1)
+    assert difference[change == 0].mean() < 0.002 and difference[change > 0.1].mean() > 0.1
+    marked, clean, change = prints.marked_pair(photo, [], 96, rng)
+    assert np.array_equal(marked, clean) and not change.any()
+
+
+def test_the_level_of_grain_is_its_standard_deviation():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(60):
+        scan, clean, (grain, jpeg, dots) = prints.add_grain(np.full((128, 128, 3), 0.5, np.float32), rng)
+        if grain and not (jpeg or dots):
+            ratios.append(255 * (scan - clean).std() / (2 * np.expm1(3 * grain)))
+    assert len(ratios) > 5
+    np.testing.assert_allclose(ratios, 1, atol=0.12)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_shipped_config_is_the_one_that_made_the_shipped_weights(name):
+    config = read_settings(config_of(name), training.RepairConfig)
+    with safe_open(shipped("weights") / "repair" / f"{name}.safetensors", "pt") as file:
+        (record,) = map(json.loads, file.metadata().values())
+    assert record["config"] == json.loads(json.dumps(asdict(config))) and record["step"] == config.steps
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_a_run_that_is_cut_off_resumes_to_the_same_weights(name, folder, tmp_path, monkeypatch):
+    def train(output):
+        return training.train_repair(config_of(name), QUICK, folder, tmp_path / output, "cpu")
+
+    monkeypatch.setattr(training, "_VALIDATION_BATCHES", 1)
+    whole, step = train("whole"), training._Run.step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(training._Run, "step", lambda run, batch, n: step(run, batch, n) if n < 3 else 1 / 0)
+        train("cut")
+    halfway = load_file(tmp_path / "cut" / whole.name)
+    assert train("cut").read_bytes() == whole.read_bytes()
+    final = networks.load_network(training._RECIPES[name][0], whole).state_dict()
+    assert sum(not torch.equal(final[key], halfway[key].float()) for key in final) > len(final) / 2
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("repair=stains", "repair"),
+        ("side=100", "multiple of 32"),
+        ("side=96", "fading takes 64"),
+        ("stpes=3", "steps"),
+    ],
+)
+def test_a_wrong_config_is_refused_before_anything_is_written(folder, tmp_path, override, message):
+    with pytest.raises(CodeFormerError, match=message):
+        training.train_repair(config_of("fading"), [override], folder, tmp_path / "out", "cpu")
+    assert not (tmp_path / "out").exists()
+
+
+def test_weights_of_no_run_are_not_overwritten(folder, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/fading.safetensors").write_bytes(b"mine")
+    with pytest.raises(CodeFormerError, match="is not of a run that can resume"):
+        training.train_repair(config_of("fading"), QUICK, folder, tmp_path / "out", "cpu")
+
+
+def test_unreadable_photos_are_passed_over_unless_there_are_no_others(folder):
+    (folder / "bad.jpg").write_bytes(b"no picture")
+    photos, rng = training.Photos(folder), np.random.default_rng(0)
+    assert len(photos.draw([["0.png", "bad.jpg"]], 2, rng)) == 1 and list(photos.skipped) == ["bad.jpg"]
+    with pytest.raises(CodeFormerError, match=r"too few usable photos\. bad\.jpg"):
+        photos.draw([["bad.jpg"]], 2, rng)
