@@ -121,6 +121,27 @@ def test_any_other_is_saved_but_never_replaces_the_bundled_one(home, tmp_path, c
     assert (tmp_path / MODEL).read_bytes() == home.model.read_bytes()
 
 
+def test_a_run_that_was_cut_short_is_calibrated_and_compared_at_home(home, tmp_path, monkeypatch):
+    def refit(self, weights, track):
+        return replace(
+            load_checkpoint(weights),
+            calibration=real.calibration,
+            calibration_tensors=real.calibration_tensors,
+        )
+
+    def compare(self, weights):
+        sides = zip(("new", "old"), (weights, home.bundled), scores(heavy=(-0.05, 0)), strict=True)
+        return {side: {"sha256": sha256_of(path), "scores": x, "failed": 0} for side, path, x in sides}
+
+    real = load_checkpoint(shipped("weights") / MODEL)
+    monkeypatch.setattr(jobs.Finisher, "refit", refit)
+    monkeypatch.setattr(jobs.Finisher, "compare", compare)
+    assert home.install(calibrated=False, spoil=dict.clear) == 1
+    words = ["kit", "install", str(tmp_path / "result"), "-o", str(tmp_path / MODEL)]
+    assert main([*words, "--data=faces"]) == 2 and main([*words, "--data=faces", "--validation=others"]) == 0
+    assert load_checkpoint(home.bundled).calibration
+
+
 def test_a_result_with_a_part_missing_gives_no_model(home, tmp_path, capsys):
     assert home.install(folder=lambda path: next(path.glob("*.002")).unlink()) == 2
     assert ".002 is missing" in capsys.readouterr().err and not (tmp_path / MODEL).exists()
