@@ -1,6 +1,6 @@
 # Estimates the tone curves that undo fading. It made weights/repair/fading.safetensors.
 repair: fading
-steps: 6000
+steps: 4000
 batch: 64
 side: 64
 photos: 600

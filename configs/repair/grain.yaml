@@ -1,6 +1,6 @@
 # Removes grain, JPEG blocks and halftone dots, and enlarges. It made weights/repair/grain.safetensors.
 repair: grain
-steps: 14000
+steps: 9000
 batch: 8
 side: 96
 photos: 400

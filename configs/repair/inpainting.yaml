@@ -1,6 +1,6 @@
 # Fills the marks that were found or painted. It made weights/repair/inpainting.safetensors.
 repair: inpainting
-steps: 15000
+steps: 8000
 batch: 8
 side: 128
 photos: 400

@@ -1,6 +1,6 @@
 # Finds dust, hairs, blots, scratches and cracks. It made weights/repair/scratches.safetensors.
 repair: scratches
-steps: 22000
+steps: 18000
 batch: 12
 side: 128
 photos: 400
