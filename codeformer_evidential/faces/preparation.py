@@ -85,7 +85,7 @@ class PreparationNetwork(nn.Module):
             return [nn.Conv2d(inputs, outputs, 3, stride, 1), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
         self.layers = nn.Sequential(
-            *layer(12, 24, 1), *layer(24, 32, 2), *layer(32, 48, 2), *layer(48, 64, 2), *layer(64, 64, 1)
+            *layer(20, 24, 1), *layer(24, 32, 2), *layer(32, 48, 2), *layer(48, 64, 2), *layer(64, 64, 1)
         )
         self.blurs = nn.Sequential(nn.Linear(2 * 64, 64), nn.ReLU(), nn.Linear(64, len(BLURS)))
         self.contrast = nn.Sequential(nn.Linear(3, 16), nn.Tanh(), nn.Linear(16, 1))
@@ -100,10 +100,20 @@ class PreparationNetwork(nn.Module):
 
     def forward(self, grey: Tensor, tone: Tensor) -> Tensor:
         """(B, len(BLURS) + 1), in dB."""
+        return self.gains(self.bands(grey), tone)
+
+    @staticmethod
+    def bands(grey: Tensor) -> Tensor:
+        """These small differences need float32."""
         padded = F.pad(grey, (1, 1, 1, 1), "replicate")
         steps = padded[..., 1:-1, :].diff(n=2, dim=-1), padded[..., 1:-1].diff(n=2, dim=-2)
-        fine = torch.cat([grey, *(step.sign() * (40 * step.abs()).log1p() for step in steps)], 1)
-        x = self.layers(F.pixel_unshuffle(fine, 2).contiguous(memory_format=torch.channels_last))
+        # The double edges of shake and defocus lie under the noise, and show only in coarser bands.
+        soft, softer, softest = (blurred(grey, sigma) for sigma in (1.5, 3.0, 5.0))
+        bands = *steps, 4 * (soft - softer), 2 * (softer - softest)
+        return torch.cat([grey, *(band.sign() * (40 * band.abs()).log1p() for band in bands)], 1)
+
+    def gains(self, bands: Tensor, tone: Tensor) -> Tensor:
+        x = self.layers(F.pixel_unshuffle(bands, 2).contiguous(memory_format=torch.channels_last))
         summary = torch.cat([mean(x), (mean(x.square()) + 1e-3).sqrt()], 1).flatten(1)
         return torch.cat([self.blurs(summary), self.contrast(tone)], 1).float()
 

@@ -94,3 +94,33 @@ def test_a_later_or_damaged_calibration_is_refused(bundled):
         Calibration.load(values | {"format_version": 3}, tensors, "mine")
     with pytest.raises(CheckpointError, match="mine has a damaged calibration"):
         Calibration.load(values, {}, "mine")
+
+
+def test_min_likeness_leaves_a_doubtful_face_alone_and_says_why(restore, crop, ruined):
+    good, bad = restore(crop).likeness, restore(ruined).likeness
+    assert 0 < bad < good - 0.15 < 0.85
+    refused = restore(ruined, min_likeness=(good + bad) / 2)
+    assert np.array_equal(refused.restored, refused.crop) and "its likeness" in refused.untouched
+    assert restore(crop, min_likeness=(good + bad) / 2).untouched is None
+
+
+@pytest.mark.parametrize("kind", ["mild", "heavy"])
+def test_fading_hardly_moves_the_likeness(restore, clean_face, kind):
+    crop = damaged(clean_face(1), kind, 0)
+    faded = cv2.convertScaleAbs(crop, alpha=0.45, beta=70)
+    assert restore(faded).likeness == pytest.approx(restore(crop).likeness, abs=0.05)
+
+
+def test_blocks_are_blurred_for_the_network_and_ordinary_damage_is_not(restore, clean_face):
+    clean = clean_face(2)
+    blocks = cv2.resize(clean, (40, 40), interpolation=cv2.INTER_AREA)
+    blocky = cv2.resize(blocks, (512, 512), interpolation=cv2.INTER_NEAREST_EXACT)
+    prepared, plain = (restore(blocky, prepare=choice).restored for choice in (True, False))
+    assert cv2.PSNR(prepared, clean) > cv2.PSNR(plain, clean) + 0.5
+    assert restore(damaged(clean, "mild", 0)).preparation.blur == 0
+
+
+def test_one_scratch_does_not_make_a_face_sharp(restore, crop):
+    scratched = cv2.line(crop.copy(), (100, 90), (420, 440), (255, 255, 255), 2, cv2.LINE_AA)
+    plain, marked = (np.abs(restore(x).restored - x.astype(float)).mean() for x in (crop, scratched))
+    assert marked > 0.7 * plain > 1

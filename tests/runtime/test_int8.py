@@ -1,8 +1,10 @@
 from dataclasses import replace
 
+import cv2
 import pytest
 import torch
 
+from codeformer_evidential import Restorer
 from codeformer_evidential.core.errors import SettingsError
 from codeformer_evidential.faces.preparation import PreparationNetwork
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer
@@ -49,3 +51,16 @@ def test_auto_takes_int8_where_it_is_quicker_and_costs_little(ranged, monkeypatc
 def test_weights_without_ranges_say_how_to_get_them(small):
     with pytest.raises(SettingsError, match=r"no ranges for int8.*calibrate --weights"):
         TorchRuntime(small, "cpu", "int8", 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("vnni", [True, False])
+def test_the_bundled_model_gives_the_same_face_in_int8(portrait, monkeypatch, vnni):
+    """Without VNNI the weights get 7 bits, or the kernels' sums would saturate."""
+    real = torch.cpu._is_vnni_supported()
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: vnni and real)
+    exact, quick = (
+        Restorer(device="cpu", precision=p).restore(portrait).faces[0] for p in ("float32", "int8")
+    )
+    assert cv2.PSNR(quick.restored, exact.restored) > 42
+    assert quick.risk_score == pytest.approx(exact.risk_score, rel=0.05)

@@ -1,6 +1,7 @@
 """Calibrating a checkpoint: all that is fitted to its weights, in the order in which each needs the last."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import asdict, replace
 from importlib.util import find_spec
 from statistics import fmean
@@ -30,14 +31,14 @@ from ...runtime.quantisation import measure_ranges
 from ...runtime.wrappers import Cached
 from .examples import ORDINARY, draw_example, draw_kind, draw_pair
 from .ood import SOURCE_SIZE, fit_ood_network
-from .preparation import fit_preparation, try_preparations
+from .preparation import Trial, fit_preparation, lent_to, try_preparations
 from .risk_map import fit_head
 from .settings import CalibrationSettings
 from .split import Split
 
 _THRESHOLD_FACES, _RANGE_FACES, _INT8_FACES = 32, 64, 12
 _MOST_EXAMPLES, _EXAMPLES_A_TRIAL = 3000, 2
-_LEAST_TOP_T = 10
+_LEAST_TOP_T, _LENT = 10, 3
 _FALSE_WARNINGS = 0.01
 
 
@@ -97,22 +98,24 @@ class Fit:
             else:
                 bundled = load_checkpoint(resolve_weights("bundled"))
                 start = Calibration.load(bundled.calibration, bundled.calibration_tensors, bundled.name)
-                if start.version == 1:
-                    start = replace(start, head=RiskHead(), preparation=PreparationNetwork())
         return replace(start, level=options.level, bound_factor=1.0, provenance=asdict(options) | counts)
 
     def preparation(self, calibration: Calibration) -> None:
         assert calibration.preparation
-        trials = [
-            try_preparations(
-                self.pipeline, *draw_pair(clean, kind, rng), self.base, ordinary=kind in ORDINARY
-            )
-            for clean, kind, rng in self._draws(
-                -(-self.count // _EXAMPLES_A_TRIAL), "Trying preparations", 1, 0.7
-            )
-        ]
+        draws = self._draws(-(-self.count // _EXAMPLES_A_TRIAL), "Trying preparations", 1, 0.7)
+        trials = [trial for draw in draws for trial in self._trials(*draw)]
         rate = 3e-3 if self.options.fresh else 3e-4
-        fit_preparation(calibration.preparation, trials, 2 * self.options.epochs, rate, self.rng, self.track)
+        fit_preparation(
+            calibration.preparation, trials, -(-self.options.epochs // 2), rate, self.rng, self.track
+        )
+
+    def _trials(self, clean: np.ndarray, kind: str, rng: np.random.Generator) -> list[Trial]:
+        others = (
+            read_face(self.faces.fitting[n]) for n in self.rng.integers(len(self.faces.fitting), size=_LENT)
+        )
+        (crop, target), *alike = (draw_pair(face, kind, deepcopy(rng)) for face in (clean, *others))
+        trial = try_preparations(self.pipeline, crop, target, self.base, ordinary=kind in ORDINARY)
+        return [trial, *(lent_to(trial, other) for other, _ in alike)]
 
     def head(self, calibration: Calibration) -> None:
         pipeline = self._prepared_by(calibration)

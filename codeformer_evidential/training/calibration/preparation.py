@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...core.console import Track
+from ...core.devices import has_native_bfloat16
 from ...core.filters import as_planes
 from ...evaluation.metrics import psnr
 from ...faces.preparation import BLURS, LEAST_CONTRAST, Preparation, PreparationNetwork, full_contrast
@@ -19,6 +20,9 @@ from ...restore.settings import Settings
 from .risk_map import optimise
 
 _BATCH, _WINDOW = 24, 192
+_DIP = 0.4
+"""In dB. Under camera shake, a slight blur may lose this much where a strong one gains."""
+
 _FLOOR = -1.5
 """In dB. How much more than this a blur loses is of no interest."""
 
@@ -34,7 +38,7 @@ class Trial:
 def try_preparations(
     pipeline: Pipeline, crop: np.ndarray, target: np.ndarray, base: Settings, *, ordinary: bool
 ) -> Trial:
-    """A stronger blur is tried only while the last one gained. `ordinary` damage is never to be blurred."""
+    """A stronger blur is tried until one clearly loses. `ordinary` damage is never to be blurred."""
 
     def score(blur: float, contrast: float) -> float:
         task = Restoration(choose=lambda _: Preparation(blur, contrast))
@@ -47,10 +51,16 @@ def try_preparations(
     contrast, plain = (contrast, plain + stretch) if stretch > 0 else (1, plain)
     gains = [0.0]
     for blur in BLURS:
-        rising = not ordinary and gains[-1] >= max(gains)
-        gains.append(score(blur, contrast) - plain if rising else gains[-1] - 0.6)
+        hopeful = not ordinary and gains[-1] >= max(gains) - _DIP
+        gains.append(score(blur, contrast) - plain if hopeful else gains[-1] - 0.6)
     grey, tone = PreparationNetwork.inputs(as_planes(crop))
     return Trial(grey.half(), tone, torch.tensor([[*gains[1:], stretch]]).clamp(_FLOOR, 4))
+
+
+def lent_to(trial: Trial, crop: np.ndarray) -> Trial:
+    """For another face with the same damage: a blur's gain depends little on the face."""
+    grey, tone = PreparationNetwork.inputs(as_planes(crop))
+    return Trial(grey.half(), tone, F.pad(trial.gains[:, :-1], (0, 1), value=math.nan))
 
 
 def fit_preparation(
@@ -69,9 +79,9 @@ def fit_preparation(
 
     def loss() -> Tensor:
         batch = [trials[index] for index in rng.integers(len(trials), size=_BATCH)]
-        gains = network(
-            torch.cat([window(each.grey) for each in batch]), torch.cat([each.tone for each in batch])
-        )
+        bands = network.bands(torch.cat([window(each.grey) for each in batch]))
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_native_bfloat16(torch.device("cpu"))):
+            gains = network.gains(bands, torch.cat([each.tone for each in batch]))
         wanted = torch.cat([each.gains for each in batch])
         return F.huber_loss(gains, torch.where(wanted.isnan(), gains.detach(), wanted))
 
