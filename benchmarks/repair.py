@@ -21,7 +21,9 @@ from speed_parts.measuring import DATA, alone, machine, print_table, verdict
 from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.data.pairs import list_pictures
 from codeformer_evidential.media import Picture, read_picture, to_uint8
-from codeformer_evidential.restore.repair import default_enlarger, default_steps, needs, tiles
+from codeformer_evidential.restore.repair import Repairs, tiles
+
+REPAIRS = Repairs()
 
 Sets = dict[str, list[np.ndarray]]
 Measure = Callable[[np.ndarray, np.random.Generator], dict[str, float]]
@@ -32,7 +34,7 @@ UNCHANGED = 70.0
 
 def repaired(pixels: np.ndarray, repair: str) -> tuple[np.ndarray, np.ndarray | None]:
     picture, settings, filled = Picture(pixels), Settings(repair=repair), None
-    for step in default_steps():
+    for step in REPAIRS.steps:
         if step.recipe(settings):
             picture, mask = step(picture, settings)
             filled = filled if mask is None else mask
@@ -43,7 +45,7 @@ def doubled(pixels: np.ndarray, repair: str = "") -> np.ndarray:
     """As `-s 2` gives the background: with this repair, or else by bicubic interpolation."""
     size = 2 * pixels.shape[1], 2 * pixels.shape[0]
     if repair:
-        return default_enlarger()(repaired(pixels, repair)[0], size)
+        return REPAIRS.enlarge(repaired(pixels, repair)[0], size)
     return cv2.resize(pixels, size, interpolation=cv2.INTER_CUBIC)
 
 
@@ -158,10 +160,10 @@ def advice(sets: Sets) -> list[bool]:
             "scratches": damage.dusty(photo, rng)[0],
             "grain": damage.grainy(photo, rng),
         }
-        wrongly = needs(Picture(photo))
-        return {f"{name}, damaged": name in needs(Picture(each)) for name, each in damaged.items()} | {
-            f"{name}, clean": name in wrongly for name in damaged
-        }
+        wrongly = REPAIRS.needs(Picture(photo))
+        return {
+            f"{name}, damaged": name in REPAIRS.needs(Picture(each)) for name, each in damaged.items()
+        } | {f"{name}, clean": name in wrongly for name in damaged}
 
     table("Share of photos said to need a repair", sets, measure)
     return []
@@ -193,7 +195,7 @@ def cost(sets: Sets) -> list[bool]:
         each = [cpu_seconds(partial(repaired, scan, name), 2) for name in ("fading", "scratches", "grain")]
         whole = cpu_seconds(partial(doubled, scan, "all"), 2) - cpu_seconds(partial(doubled, scan))
         faces.append(whole / megapixels / face)
-        looking = 1000 * cpu_seconds(partial(needs, Picture(scan)))
+        looking = 1000 * cpu_seconds(partial(REPAIRS.needs, Picture(scan)))
         rows.append(
             [
                 megapixels,

@@ -42,7 +42,7 @@ def test_the_wheel_restores_offline_outside_the_checkout(tmp_path, bundled):
     subprocess.run([sys.executable, "-c", OFFLINE_RESTORE, site], cwd=tmp_path, env=environment, check=True)
 
     records = [json.loads(line) for line in (tmp_path / "out/manifest.jsonl").read_text().splitlines()]
-    assert [(record["status"], len(record["faces"])) for record in records] == [("restored", 1)] * 2
+    assert [(record["status"], len(record["faces"])) for record in records] == [("restored", 1)] * 3
     expected = bundled.restore(ROOT / "examples/grace-hopper.jpg").image.astype(int)
     assert (
         np.abs(np.asarray(Image.open(tmp_path / "out/final_results/grace-hopper.png")) - expected).mean()

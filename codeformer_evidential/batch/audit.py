@@ -130,6 +130,9 @@ class AuditWork(PhotoWork):
         pipeline = replace(self.context.pipeline, monitor=monitor)
         return audit(pipeline, task.path, self._pairs.partner(task.name), self.context.settings)
 
+    def needs(self, result: Result) -> list[str]:
+        return []
+
     def pictures(self, result: Result, stem: str, monitor: Monitor) -> Iterator[tuple[str, Picture]]:
         layout = self.context.layout
         if result.faces and not layout.aligned:

@@ -109,6 +109,9 @@ def summary_lines(summary: Summary, output: Path, dry_run: bool, verb: str = "re
         yield "Notes:"
         yield from _listed(notes)
     yield from summary.notes
+    if worn := [f"{one.input}: --repair {','.join(one.needs)}" for one in summary.outcomes if one.needs]:
+        yield f"{_counted(len(worn), 'photo')} may gain from a repair of the whole print:"
+        yield from _listed(worn)
     faces = _counted(sum(one.faces for one in summary.outcomes), "face")
     doubtful = [f"{one.input}, face {number}" for one in summary.outcomes for number in one.doubtful]
     yield f"{faces}, {len(doubtful)} of them largely a guess:" if doubtful else f"{faces} in all."

@@ -152,6 +152,7 @@ def _blank(context: Context, task: Task) -> Record:
         "faces": [],
         "result": None,
         "notes": [],
+        "needs": [],
         "root": str(task.root),
         "input_sha256": task.earlier and task.earlier.sha256,
         "companions_sha256": None,
@@ -200,6 +201,7 @@ def _outcome(line: Record) -> Outcome:
         untouched=len(line["faces"]) - len(changed),
         doubtful=tuple(face["number"] for face in changed if face["grade"] == _DOUBTFUL),
         notes=tuple(line.get("notes") or ()),
+        needs=tuple(line.get("needs") or ()),
         kept=tuple(line.get("in_the_way") or ()),
     )
 

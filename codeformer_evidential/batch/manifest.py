@@ -35,6 +35,7 @@ _LINE = {
     "pending?": {str: [str]},
     "in_the_way?": [str],
     "notes?": [str],
+    "needs?": [str],
     "earlier_status?": str,
 }
 _STATUSES = "restored", "no_faces", "failed"

@@ -53,8 +53,11 @@ class PhotoWork(Work):
                 staged.write(name, partial(_write_maps, face))
             previews = write_previews(result, staged.folder, task.stem, strip_metadata=saving.strip_metadata)
             staged.adopt(preview_files(previews))
-        faces = [face.record() for face in result.faces]
-        return {"faces": faces, "previews": previews, "notes": list(result.source.notes)}
+        faces, needs = [face.record() for face in result.faces], self.needs(result)
+        return {"faces": faces, "previews": previews, "notes": list(result.source.notes), "needs": needs}
+
+    def needs(self, result: Result) -> list[str]:
+        return list(self.context.pipeline.task.needs(result.source, result.settings))
 
     def run(self, task: Task, monitor: Monitor) -> Result:
         settings = self.context.settings
@@ -75,7 +78,7 @@ class PhotoWork(Work):
 
         if result.invented is not None:
             yield layout.repairs(stem), Picture.from_channels(result.invented * np.uint8(255), Metadata())
-        if result.faces and not layout.aligned:
+        if (result.faces or result.invented is not None) and not layout.aligned:
             yield layout.photo_heatmap(stem), marked(photo_heatmap(result), Metadata(), whole)
         for done, face in enumerate(result.faces, 1):
             number, in_crop, altered = face.number, _in_crop(face), record.repairs or not face.untouched

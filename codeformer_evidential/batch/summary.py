@@ -33,6 +33,9 @@ class Outcome:
     set_aside: int = 0
     """How many of its earlier files, which had no hashes, were moved to `earlier_results`."""
 
+    needs: tuple[str, ...] = ()
+    """The repairs that it looks as if it needs, and did not get."""
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Summary:

@@ -1,9 +1,11 @@
-"""`train`: one stage, or all three."""
+"""`train`: one stage of the face model, all three, or one of the small networks."""
 
 import argparse
+from pathlib import Path
 from typing import Any
 
 from ..core.console import say
+from ..core.errors import SettingsError
 from ..restore.settings import ModelSettings
 from .flags import add_flags, user_path
 
@@ -12,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "config",
         metavar="CONFIG",
-        help="A YAML file, or a shipped one such as tiny/stage1 or adapt. "
+        help="A YAML file, or a shipped one such as tiny/stage1, adapt or repair/grain. "
         "A folder of configs, or tiny, bundled or official, runs all three stages.",
     )
     parser.add_argument(
@@ -31,7 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_training_flags(parser: argparse.ArgumentParser) -> None:
     folder: dict[str, Any] = {"type": user_path, "metavar": "DIR"}
-    parser.add_argument("--data", required=True, help="Aligned faces, in subfolders too.", **folder)
+    parser.add_argument(
+        "--data",
+        required=True,
+        help="Aligned faces, or photos for a small network; in subfolders too.",
+        **folder,
+    )
     parser.add_argument("--validation", help="Faces to validate on. Default: the last of --data.", **folder)
     parser.add_argument("-o", "--output", required=True, help="The same command resumes here.", **folder)
     add_overrides(parser, "steps=100 or optimiser.rate=1e-4")
@@ -49,13 +56,17 @@ def add_overrides(parser: argparse.ArgumentParser, examples: str) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from ..core.config import top_level_keys
     from ..core.distributed import join_processes
     from ..models import resolve_weights
     from ..training.assembly import Sources
     from ..training.config import find_configs, read_config
     from ..training.loop import train
 
-    configs = [read_config(path, arguments.set) for path in find_configs(arguments.config)]
+    paths = find_configs(arguments.config)
+    if small := top_level_keys(paths[0]) & {"repair", "verifier"}:
+        return _train_small(paths[0], "repair" in small, arguments)
+    configs = [read_config(path, arguments.set) for path in paths]
     sources = Sources(
         data=arguments.data,
         validation=arguments.validation,
@@ -67,4 +78,16 @@ def run(arguments: argparse.Namespace) -> int:
         result = train(configs, sources, arguments.output, processes)
         if processes.leads:
             say(f"Saved {result}")
+    return 0
+
+
+def _train_small(config: Path, repair: bool, arguments: argparse.Namespace) -> int:
+    from ..training.repair import train_repair
+    from ..training.verifier import train_verifier
+
+    for flag in ("init", "teacher", "backbones", "validation"):
+        if getattr(arguments, flag) is not None:
+            raise SettingsError(f"--{flag} is for the face model, and {config} trains another network.")
+    trainer = train_repair if repair else train_verifier
+    say(f"Saved {trainer(config, arguments.set, arguments.data, arguments.output, arguments.device)}")
     return 0

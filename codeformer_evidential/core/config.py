@@ -57,6 +57,14 @@ def read_settings(
         raise SettingsError(f"{path}: {error}") from error
 
 
+def top_level_keys(path: Path) -> set[str]:
+    """Empty for a file that `read_settings` will refuse."""
+    with suppress(OSError, SettingsError):
+        if isinstance(values := _parse(path.read_bytes()), dict):
+            return set(values)
+    return set()
+
+
 class _TextLoader(yaml.BaseLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         values, keys = super().construct_mapping(node, deep), [key.value for key, _ in node.value]

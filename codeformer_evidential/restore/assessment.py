@@ -16,7 +16,7 @@ from ..risk.draft import SIGNALS, Draft
 from ..risk.grades import DOUBTFUL_RISK
 from ..risk.likeness import invention
 from .plan import AlignedFace
-from .results import Face, Patch
+from .results import NO_STRENGTH, Face, Patch
 from .settings import Settings
 
 
@@ -34,7 +34,7 @@ def assess(
         judge = partial(judge(reference).carried_over, reference.blended())
     assessment, untouched = judge(draft), None
     if not draft.amount.any():
-        untouched = "strength is 0" if settings.strength == 0 else draft.unused
+        untouched = NO_STRENGTH if settings.strength == 0 else draft.unused
     elif untouched := _refusal(assessment, settings):
         draft = replace(draft, amount=np.broadcast_to(np.float32(0), draft.amount.shape))
     elif settings.cautious:

@@ -12,9 +12,10 @@ from ..faces.geometry import chain, corners, enclosing, invert, reduce, shift, t
 from ..faces.paste import Canvas, head_mask
 from ..media import to_uint8
 from ..risk.heatmap import SCALES, colourise, overlay, with_legend
-from .results import Face, Layer, Result
+from .results import NO_STRENGTH, Face, Layer, Result
 
 OPACITY = 0.75
+_SHOW_FILLS = "risk", "invented"
 UNCALIBRATED_SCALE = replace(
     SCALES["risk"], title="UNCALIBRATED: spread of the believed codes", low_end="codes agree"
 )
@@ -31,7 +32,10 @@ def face_heatmap(
 def photo_heatmap(
     result: Result, layer: Layer = "risk", opacity: float = OPACITY, legend: bool = True, max_side: int = 2048
 ) -> np.ndarray:
-    """RGB uint8: the restored photo in grey, at most `max_side` long, with the layer over each face."""
+    """RGB uint8: the restored photo in grey, at most `max_side` long, with the layer over each face.
+
+    Filled marks count as wholly a guess.
+    """
     if result.settings.has_aligned:
         return face_heatmap(result.faces[0], layer, opacity, legend)
     small = to_uint8(reduce(result.image, min(1.0, max_side / max(result.picture.size)))[0])
@@ -40,6 +44,10 @@ def photo_heatmap(
     everywhere = np.ones((CROP_SIZE, CROP_SIZE), np.float32)
     for face in result.faces:
         canvas.paste(_tinted(face, layer, opacity), everywhere, face.to_crop, shape=head_mask(face.restored))
+    if layer in _SHOW_FILLS and result.invented is not None:
+        guess = colourise(np.full((1, 1), SCALES[layer].top), SCALES[layer])
+        filled = _filled(result.invented, grey.shape[1::-1])
+        canvas.pixels[filled] = overlay(small, guess, opacity)[filled]
     return _labelled(canvas.pixels, result.faces, layer, opacity) if legend else canvas.pixels
 
 
@@ -59,9 +67,16 @@ def photo_map(result: Result, layer: Layer = "risk") -> np.ndarray:
                 cv2.warpAffine(
                     _values(face, layer) * head_mask(face.restored), to_region, region.shape[::-1]
                 ),
-                region,
+                out=region,
             )
+    if layer in _SHOW_FILLS and result.invented is not None:
+        np.maximum(whole, SCALES[layer].top, out=whole, where=_filled(result.invented, size))
     return whole
+
+
+def _filled(invented: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """At (width, height). A mark thinner than a pixel still shows."""
+    return cv2.resize(invented.view(np.uint8) * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
 
 
 def _values(face: Face, layer: Layer) -> np.ndarray:
@@ -71,7 +86,9 @@ def _values(face: Face, layer: Layer) -> np.ndarray:
 
 
 def _tinted(face: Face, layer: Layer, opacity: float) -> np.ndarray:
-    return overlay(face.restored, colourise(_values(face, layer), SCALES[layer]), opacity)
+    """At strength 0 the face is as far from the truth as the photo is, but none of it is a guess."""
+    colours = colourise(_values(face, layer), SCALES[layer])
+    return overlay(face.restored, colours, 0.0 if face.untouched == NO_STRENGTH else opacity)
 
 
 def _labelled(picture: np.ndarray, faces: Sequence[Face], layer: Layer, opacity: float) -> np.ndarray:

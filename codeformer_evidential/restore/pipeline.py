@@ -65,6 +65,10 @@ class Task(ABC):
     def recipe(self, settings: Settings) -> dict[str, Any]:
         """JSON values that decide its result, beyond the text of `settings`."""
 
+    def needs(self, picture: Picture, settings: Settings) -> tuple[str, ...]:
+        """Further repairs to suggest."""
+        return ()
+
     def open(self, plan: Plan) -> Plan:
         """Settle what must be known before faces are sought."""
         return plan

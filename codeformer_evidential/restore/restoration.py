@@ -22,6 +22,7 @@ from ..runtime.upscaling import Upscaler
 from .compose import compose_aligned, compose_photo
 from .pipeline import Task, drafted
 from .plan import AlignedFace, Plan, result_size
+from .repair import Repairs
 from .results import Patch
 from .settings import Settings
 
@@ -32,8 +33,12 @@ class Restoration(Task):
     takes_video = True
 
     def __init__(
-        self, device: str = "auto", choose: Callable[[np.ndarray], Preparation] | None = None
+        self,
+        device: str = "auto",
+        choose: Callable[[np.ndarray], Preparation] | None = None,
+        repairs: Repairs | None = None,
     ) -> None:
+        self._repairs = repairs or Repairs(device=device)
         self._device, self._choose, self._lock = device, choose, threading.Lock()
         self._loaded: dict[tuple[Callable[..., Any], str], Any] = {}
 
@@ -41,6 +46,9 @@ class Restoration(Task):
         background, _, parser = self._extras(settings)
         used = {"bg_upsampler": background, "face_parsing": parser}
         return {name: f"sha256:{network.sha256}" if network else "none" for name, network in used.items()}
+
+    def needs(self, picture: Picture, settings: Settings) -> tuple[str, ...]:
+        return () if settings.has_aligned else self._repairs.needs(picture, settings.repairs)
 
     def align(self, plan: Plan) -> Plan:
         plan, settings = super().align(plan), plan.settings
@@ -82,7 +90,7 @@ class Restoration(Task):
         if plan.settings.has_aligned:
             return compose_aligned(plan, patches[0])
         background, upscaler, parser = self._extras(plan.settings)
-        return compose_photo(plan, patches, _enlarged(plan, background), upscaler, parser)
+        return compose_photo(plan, patches, _enlarged(plan, background, self._repairs), upscaler, parser)
 
     def _extras(self, settings: Settings) -> tuple[Upscaler | None, Upscaler | None, FaceParser | None]:
         """For the background, for faces, and for the mask. Aligned faces are not pasted back."""
@@ -116,11 +124,14 @@ def _recoloured(pixels: np.ndarray, face: AlignedFace, settings: Settings) -> np
     return np.clip(pixels, 0, 255)
 
 
-def _enlarged(plan: Plan, upscaler: Upscaler | None) -> np.ndarray:
+def _enlarged(plan: Plan, upscaler: Upscaler | None, repairs: Repairs) -> np.ndarray:
     pixels, size = plan.picture.pixels, result_size(plan.picture.size, plan.settings)
-    if upscaler is None:
+    if upscaler:
+        upscaled = upscaler(pixels, size, plan.settings.bg_tile)
+    elif "grain" in plan.settings.repairs:
+        upscaled = repairs.enlarge(pixels, size)
+    else:
         return resize(pixels, size, cv2.INTER_CUBIC)
-    upscaled = upscaler(pixels, size, plan.settings.bg_tile)
     if plan.protected is not None:
         protected = resize(plan.protected.view(np.uint8), size, cv2.INTER_NEAREST_EXACT).view(bool)
         upscaled[protected] = resize(pixels, size, cv2.INTER_CUBIC)[protected]

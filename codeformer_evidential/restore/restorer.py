@@ -13,6 +13,7 @@ from ..core.errors import CheckpointError, SettingsError
 from ..core.options import options_of
 from ..core.weights import RELEASES, cache_folder
 from ..faces import Detection, Detector, load_detector
+from ..media import as_picture
 from ..models import InferenceDefaults
 from ..models.checkpoint import OFFICIAL_DEFAULTS
 from ..risk.draft import Draft
@@ -22,6 +23,7 @@ from .audit import audit
 from .batches import Batch, check_batch
 from .pipeline import Pipeline, Source, Step, Task, decoding_of
 from .plan import FaceSearch, GivenFaces, Plan
+from .repair import Repairs
 from .restoration import Restoration
 from .results import Patch, Result
 from .retouching import Colorization, Inpainting
@@ -32,10 +34,11 @@ class Restorer:
     """Assembles a `Pipeline`. It holds the networks and nothing of any photo, so threads may share one.
 
     The arguments are those of `ModelSettings`, but `weights` may be a `Runtime` and `detection_model` a
-    `Detector`. `steps` run on the whole photo, before faces are sought.
+    `Detector`. `steps` run on the whole photo, after its repairs and before faces are sought. `repairs` is a
+    folder of repair networks, in place of the bundled ones.
     """
 
-    _LOADED = frozenset({"runtime", "steps", "calibration", "_search", "_reference", "_task"})
+    _LOADED = frozenset({"runtime", "steps", "repairs", "calibration", "_search", "_reference", "_task"})
 
     def __init__(
         self,
@@ -47,6 +50,7 @@ class Restorer:
         detection_model: str | Path | Detector = "auto",
         reference: str | Path = "bundled",
         steps: Sequence[Step] = (),
+        repairs: str | Path | None = None,
     ) -> None:
         model = self.model_settings = ModelSettings(
             weights=type(weights).__name__ if isinstance(weights, Runtime) else str(weights),
@@ -56,10 +60,15 @@ class Restorer:
             reference=str(reference),
             detection_model=detection_model.name if callable(detection_model) else str(detection_model),
         )
-        self._parts = {"weights": weights, "detection_model": detection_model, "steps": steps}
+        self._parts = {
+            "weights": weights,
+            "detection_model": detection_model,
+            "steps": steps,
+            "repairs": repairs,
+        }
         if not isinstance(weights, Runtime):
             weights = load_runtime(model.weights, model.device, precision, batch_size)
-        self.runtime, self.steps = weights, tuple(steps)
+        self.runtime, self.steps, self.repairs = weights, tuple(steps), Repairs(repairs, model.device)
         self._search = FaceSearch(partial(load_detector, model.detection_model, model.device))
         if callable(detection_model):
             self.detector = detection_model
@@ -67,7 +76,9 @@ class Restorer:
         self.defaults, self.calibration = info.defaults, info.calibration
         self.vacuity_trained, self.weights_sha256 = info.vacuity_trained, info.sha256
         preparation = info.calibration and info.calibration.preparation
-        self._task: Task = Restoration(model.device, preparation.choose if preparation else None)
+        self._task: Task = Restoration(
+            model.device, preparation.choose if preparation else None, self.repairs
+        )
         self._task.as_codeformer = info.as_codeformer
         self._reference = None if info.calibration else _reference_for(model)
         self.description = f"{model.weights} weights on {self.runtime.description}"
@@ -98,7 +109,7 @@ class Restorer:
             model=model,
             search=self._search,
             task=self._task,
-            steps=self.steps,
+            steps=(*self.repairs.steps, *self.steps),
             reference=self._reference,
         )
 
@@ -137,6 +148,11 @@ class Restorer:
     ) -> Result:
         """The maps and grades for `after`, which any tool has made of `before`."""
         return audit(self.pipeline, before, after, changed(settings, changes))
+
+    def needs(self, source: Source, settings: Settings | None = None) -> tuple[str, ...]:
+        """The repairs that a photo looks as if it needs, beyond those that `settings` ask for."""
+        settings = settings or Settings()
+        return self._task.needs(as_picture(source, settings.max_megapixels), settings)
 
     def resolve(self, settings: Settings) -> Settings:
         return self.pipeline.resolve(settings)

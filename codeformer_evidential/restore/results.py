@@ -12,6 +12,9 @@ from .settings import Box, Settings
 
 Layer = Literal["risk", "invented", "vacuity", "dissonance"]
 
+NO_STRENGTH = "strength is 0"
+"""A face's `untouched`."""
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Face:

@@ -204,7 +204,7 @@ def find_configs(name: str) -> list[Path]:
             return [path]
         if all(stage.is_file() for stage in stages):
             return stages
-    paths = (path for path in built_in.rglob("*.yaml") if path.parent.name not in ("classify", "repair"))
+    paths = (path for path in built_in.rglob("*.yaml") if path.parent.name != "classify")
     known = sorted(path.relative_to(built_in).with_suffix("").as_posix() for path in paths)
     raise SettingsError(
         f"{name} is neither a config file nor a folder with stage1.yaml to stage3.yaml. "

@@ -1,6 +1,6 @@
 # Fills the marks that were found or painted. It made weights/repair/inpainting.safetensors.
 repair: inpainting
-steps: 8000
+steps: 7000
 batch: 8
 side: 128
 photos: 400

@@ -22,7 +22,8 @@ INFERENCE = Path(__file__).parents[2] / "inference.py"
 
 @pytest.fixture
 def flags(tiny_weights):
-    return ["--weights", str(tiny_weights), "--device", "cpu", "--precision", "float32", "-s", "1"]
+    alone = "--reference", "none"
+    return ["--weights", str(tiny_weights), "--device", "cpu", "--precision", "float32", "-s", "1", *alone]
 
 
 @pytest.fixture
@@ -134,6 +135,15 @@ def test_a_long_photo_shows_its_progress(restore, fill, face, photos, monkeypatc
         assert re.search(rf"a\.jpg: {stage}, \d+", said), stage
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job inherits an ignored Ctrl-C."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("stage", ["read", "detect", "restore", "write"])
 def test_ctrl_c_ends_the_work_at_its_next_step(restore, fill, face, photos, out, monkeypatch, stage):
     def advance(self, name, done, total, real=Context.advance):

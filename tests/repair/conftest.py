@@ -4,7 +4,9 @@ from skimage import data as samples
 
 from codeformer_evidential import Settings
 from codeformer_evidential.media import Picture
-from codeformer_evidential.restore.repair import default_steps
+from codeformer_evidential.restore.repair import Repairs
+
+REPAIRS = Repairs()
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +24,7 @@ def repaired():
     def run(pixels, repair="", **settings):
         picture = pixels if isinstance(pixels, Picture) else Picture(pixels)
         settings, filled = Settings(repair=repair, **settings), None
-        for step in default_steps():
+        for step in REPAIRS.steps:
             if step.recipe(settings) is not None:
                 picture, mask = step(picture, settings)
                 filled = filled if mask is None else mask

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from skimage import color
 
 from codeformer_evidential import CodeFormerError
+from codeformer_evidential.cli import main
 from codeformer_evidential.core.config import read_settings
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.data import prints
@@ -127,3 +128,12 @@ def test_unreadable_photos_are_passed_over_unless_there_are_no_others(folder):
     assert len(photos.draw([["0.png", "bad.jpg"]], 2, rng)) == 1 and list(photos.skipped) == ["bad.jpg"]
     with pytest.raises(CodeFormerError, match=r"too few usable photos\. bad\.jpg"):
         photos.draw([["bad.jpg"]], 2, rng)
+
+
+def test_train_takes_a_repair_config_and_refuses_the_face_models_flags(folder, tmp_path, capsys):
+    words = ["train", "repair/grain", "--data", str(folder), "-o", str(tmp_path / "run")]
+    assert (
+        main([*words, "--init", "bundled"]) == 2 and "--init is for the face model" in capsys.readouterr().err
+    )
+    assert main([*words, *(f"--set={each}" for each in QUICK)]) == 0
+    networks.load_network(networks.GrainNetworks, tmp_path / "run/grain.safetensors")

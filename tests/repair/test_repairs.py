@@ -14,7 +14,9 @@ from skimage import data as samples
 from codeformer_evidential import CodeFormerError, Restorer, Settings
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.media import Picture, read_picture, to_uint8
-from codeformer_evidential.restore.repair import Repairs, default_enlarger, default_steps, needs, tiles
+from codeformer_evidential.restore.repair import Repairs, tiles
+
+REPAIRS = Repairs()
 
 
 def as_bytes(values):
@@ -138,9 +140,9 @@ def test_a_brush_stroke_changes_the_recipe_of_the_fill_alone(photo, tmp_path):
     settings, recipes = Settings(repair="all", keep_mask=str(tmp_path / "keep.png")), []
     for rows in (1, 2):
         saved_mask(tmp_path / "keep.png", photo.shape, slice(rows))
-        recipes.append({step.name: step.recipe(settings) for step in default_steps()})
+        recipes.append({step.name: step.recipe(settings) for step in REPAIRS.steps})
     assert [name for name in recipes[0] if recipes[0][name] != recipes[1][name]] == ["inpainting"]
-    assert [step.recipe(Settings()) for step in default_steps()] == [None] * 4
+    assert [step.recipe(Settings()) for step in REPAIRS.steps] == [None] * 4
 
 
 def test_transparent_pixels_are_no_marks(photo, repaired):
@@ -167,7 +169,7 @@ def test_real_cracks_are_gone(data, repaired, data_name):
 def test_grain_goes_and_the_enlargement_beats_bicubic(photo, repaired):
     small = cv2.resize(photo, (128, 128), interpolation=cv2.INTER_AREA)
     for scan, gain in ((grainy(small), 2), (small, 1)):
-        result = default_enlarger()(repaired(scan, "grain")[0], (256, 256))
+        result = REPAIRS.enlarge(repaired(scan, "grain")[0], (256, 256))
         bicubic = cv2.resize(scan, (256, 256), interpolation=cv2.INTER_CUBIC)
         assert cv2.PSNR(result, photo) > cv2.PSNR(bicubic, photo) + gain
 
@@ -182,7 +184,7 @@ def test_halftone_dots_go(photo, repaired):
 @pytest.mark.parametrize("size", [(40, 30), (80, 60), (120, 90), (60, 45), (20, 15)])
 def test_the_enlarger_gives_a_new_array_of_any_size(photo, size):
     pixels = photo[:30, :40].astype(np.uint16) * 257
-    result = default_enlarger()(pixels, size)
+    result = REPAIRS.enlarge(pixels, size)
     assert result.dtype == np.uint16 and not np.shares_memory(result, pixels)
     assert cv2.PSNR(result, cv2.resize(pixels, size, interpolation=cv2.INTER_CUBIC), 65535) > 25
 
@@ -196,18 +198,18 @@ def worn(photo):
 
 
 def test_a_clean_photo_is_left_as_it_is(photo, repaired):
-    assert cv2.PSNR(repaired(photo, "all")[0], photo) > 50 and needs(Picture(photo)) == ()
+    assert cv2.PSNR(repaired(photo, "all")[0], photo) > 50 and REPAIRS.needs(Picture(photo)) == ()
 
 
 @pytest.mark.parametrize(
     ("damage", "name"), [(reddened, "fading"), (cracked, "scratches"), (grainy, "grain")]
 )
 def test_the_repair_that_a_photo_needs_is_named(photo, damage, name):
-    assert needs(Picture(damage(photo))) == (name,)
+    assert REPAIRS.needs(Picture(damage(photo))) == (name,)
 
 
 def test_grey_stays_grey(worn, repaired):
-    result = default_enlarger()(repaired(grey_of(worn), "all")[0], (512, 512))
+    result = REPAIRS.enlarge(repaired(grey_of(worn), "all")[0], (512, 512))
     assert not np.ptp(result, axis=2).any()
 
 
@@ -219,14 +221,14 @@ def test_16_bits_give_what_8_do_and_use_their_depth(worn, repaired):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 300), (200, 2), (33, 65)])
 def test_any_shape_is_taken(worn, repaired, shape):
     pixels = cv2.resize(worn, shape[::-1], interpolation=cv2.INTER_NEAREST)
-    result = default_enlarger()(repaired(pixels, "all")[0], (2 * shape[1], 2 * shape[0]))
+    result = REPAIRS.enlarge(repaired(pixels, "all")[0], (2 * shape[1], 2 * shape[0]))
     assert result.shape == (2 * shape[0], 2 * shape[1], 3)
-    assert set(needs(Picture(pixels))) <= {"fading", "scratches", "grain"}
+    assert set(REPAIRS.needs(Picture(pixels))) <= {"fading", "scratches", "grain"}
 
 
 def test_tiles_leave_no_seam(worn, repaired, monkeypatch):
     def run():
-        return default_enlarger()(repaired(worn, "all")[0], (512, 512)).astype(float)
+        return REPAIRS.enlarge(repaired(worn, "all")[0], (512, 512)).astype(float)
 
     whole = run()
     monkeypatch.setattr(tiles, "TILE", 128)
@@ -253,7 +255,7 @@ def test_the_pipeline_reports_what_was_filled_and_spares_what_is_protected(photo
         cracked(photo),
         Settings(repair="scratches", upscale=1, protect_mask=path, skip_faces="0"),
     )
-    result = Restorer(tiny_weights, steps=default_steps()).restore(scan, settings)
+    result = Restorer(tiny_weights).restore(scan, settings)
     changed = (result.image != scan).any(2)
     assert changed.any() and not changed[~result.invented].any() and not result.invented[top].any()
     assert type(result.picture) is Picture
@@ -286,11 +288,11 @@ def test_an_unknown_repair_is_refused_by_name():
 
 
 def test_no_repair_takes_video():
-    assert not any(step.takes_video for step in default_steps())
+    assert not any(step.takes_video for step in REPAIRS.steps)
 
 
 def test_missing_or_wrong_weights_are_named(photo, tmp_path):
-    _, _, fading, grain = Repairs(tmp_path, torch.device("cpu")).steps
+    _, _, fading, grain = Repairs(tmp_path).steps
     with pytest.raises(CodeFormerError, match=r"Cannot read .*grain\.safetensors"):
         grain.recipe(Settings(repair="all"))
     (tmp_path / "fading.safetensors").write_bytes(

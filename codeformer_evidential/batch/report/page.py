@@ -15,7 +15,7 @@ from urllib.parse import quote
 from ...core.files import write_atomically
 from ...risk.grades import UNCALIBRATED
 from ..manifest import INTERRUPTED
-from .wording import VERDICTS, Verdict, explanation, figures_note, kind_of, legend, riskiest_first
+from .wording import VERDICTS, Verdict, explanation, figures_note, kind_of, legend, looks_worn, riskiest_first
 
 _KINDS = VERDICTS | {
     "warned": Verdict("With a warning", "", "fair"),
@@ -65,6 +65,8 @@ def _photo(record: Mapping[str, Any]) -> dict[str, Any]:
         kind, error, notes = "unfinished", None, [_KINDS["unfinished"].advice, *notes]
     elif record["status"] == "failed":
         kind = "failed"
+    if needs := record.get("needs"):
+        notes.append(f"{looks_worn(needs)} Try --repair {','.join(needs)}.")
     if kind in ("unfinished", "failed") and record.get("previews"):
         notes.append("What is shown here is from an earlier run.")
     return {

@@ -1,6 +1,6 @@
 """Grades and legends in plain words, for the report and the demo alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +51,8 @@ _TRACK = (
     "In a video, risk is an estimate with no guarantee."
 )
 
+_WORN = {"fading": "faded", "scratches": "scratched or dusty", "grain": "grainy"}
+
 _ENDS = {
     "vacuity": ("much evidence", "vacuity", "no evidence"),
     "dissonance": ("one reading", "dissonance", "many rival readings"),
@@ -71,6 +73,11 @@ def explanation(face: Mapping[str, Any]) -> str:
     likeness = "" if face.get("likeness") is None else f" Likeness: {face['likeness']:.2f}."
     text = f"{VERDICTS[face['grade']].advice}{likeness} {figure.format(face['risk'])}"
     return text + _TRACK.format(**face["track"]) if "track" in face else text
+
+
+def looks_worn(needs: Iterable[str]) -> str:
+    *others, last = (_WORN.get(name, name) for name in needs)
+    return f"The print looks {', '.join(others)}{' and ' * bool(others)}{last}."
 
 
 def riskiest_first(face: Mapping[str, Any]) -> tuple[int, float, float]:

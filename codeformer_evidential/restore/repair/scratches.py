@@ -13,23 +13,27 @@ MARK, HOLE = 1, 2
 """In a map of what to fill. The photo may show through a mark, and never through a hole."""
 
 _CONTEXT = 64
-_STEPS = 8
-"""Log-odds are kept as bytes, in this many steps to the unit."""
+_EVEN, _STEPS = 128, 8
+"""Log-odds are kept as bytes: even odds, and the steps to the unit."""
 
-_SMALLEST_LEVEL = 128
-_GLANCE = 100_000
-"""Pixels in the thumbnail that tells whether a photo looks scratched."""
+_SURE = 2
+_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 1e-2), (3, 2, 0), (-0.5, -0.5, -1.3)
+"""By the share of a photo that is `_SURE`: the log-odds that start a mark, and those at which it ends."""
+
+_SMALLEST_LEVEL = 150
+_GLANCE, _PLAIN = 100_000, 6e-4
+"""Pixels in the thumbnail that tells whether a photo looks scratched, and the share that says so."""
 
 _REACH = 20
 """How far into a mark the inpainter is trusted. What lies deeper is first filled at half the size."""
 
 
 def log_odds(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> np.ndarray:
-    odds = np.empty(pixels.shape[:2], np.int8)
+    odds = np.empty(pixels.shape[:2], np.uint8)
     with finder.running() as network:
         for tile in tiles(pixels.shape, _CONTEXT):
             logits = tile.crop(network(finder.tensor(tile.read(pixels))))[..., 0]
-            odds[tile.kept] = (_STEPS * logits).round().clip(-127, 127)
+            odds[tile.kept] = (_EVEN + _STEPS * logits).round().clip(0, 255)
     return odds
 
 
@@ -38,20 +42,33 @@ def _doubled(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return cv2.resize(array, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)[: shape[0], : shape[1]]
 
 
+def _at_any_scale(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> np.ndarray:
+    odds = log_odds(finder, pixels)
+    if min(odds.shape) >= 2 * _SMALLEST_LEVEL:
+        np.maximum(odds, _doubled(_at_any_scale(finder, halved(pixels)), odds.shape), out=odds)
+    return odds
+
+
+def _above(odds: np.ndarray, level: float) -> np.ndarray:
+    return odds > _EVEN + round(_STEPS * level)
+
+
 def _hysteresis(odds: np.ndarray, low: float, high: float) -> np.ndarray:
     """uint8: the regions above `low` that somewhere rise above `high`."""
-    count, regions = cv2.connectedComponents((odds > round(_STEPS * low)).view(np.uint8))
-    chosen = np.zeros(count, np.uint8)
-    chosen[regions[odds > round(_STEPS * high)]] = 1
+    count, labels = cv2.connectedComponents(_above(odds, low).view(np.uint8))
+    regions, chosen = np.asarray(labels, np.int32), np.zeros(count, np.uint8)
+    chosen[regions[_above(odds, high)]] = 1
     return chosen[regions]
 
 
 def find(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> np.ndarray:
     """(H, W) bool."""
-    marks = cv2.dilate(
-        _hysteresis(log_odds(finder, pixels), 0, 3), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    odds = _at_any_scale(finder, pixels)
+    wear = _above(odds, _SURE).mean()
+    low, high = (float(np.interp(wear, _WEAR, levels)) for levels in (_EDGES, _SEEDS))
+    return cv2.dilate(_hysteresis(odds, low, high), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))).view(
+        bool
     )
-    return marks.view(bool)
 
 
 def looks_scratched(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> bool:
@@ -59,7 +76,7 @@ def looks_scratched(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> bool:
     if (scale := math.sqrt(_GLANCE / (height * width))) < 1:
         size = 2 * math.ceil(scale * width), 2 * math.ceil(scale * height)
         pixels = halved(cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR))
-    return bool((log_odds(finder, pixels) > _STEPS * 4).mean() > 0.002)
+    return bool(_above(log_odds(finder, pixels), _SEEDS[0]).mean() > _PLAIN)
 
 
 def fill(inpainter: Bundled[Inpainter], pixels: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -1,13 +1,12 @@
 """The repairs as steps of the pipeline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
 import numpy as np
-import torch
 
 from ...core.errors import InputError
 from ...core.files import sha256_of, shipped
@@ -15,7 +14,7 @@ from ...media import Picture
 from ...models.repair import FadingEstimator, GrainNetworks, Inpainter, Network, ScratchFinder
 from ..pipeline import Step
 from ..plan import read_mask
-from ..settings import Settings
+from ..settings import HeldMask, Settings
 from . import fading, grain, scratches
 from .tiles import Bundled
 
@@ -88,6 +87,8 @@ class FillMarks(_Repair[Inpainter]):
 
 
 def _digest(path: str) -> str:
+    if isinstance(path, HeldMask):
+        return str(path)
     try:
         return path and f"sha256:{sha256_of(Path(path))}"
     except OSError as error:
@@ -97,8 +98,8 @@ def _digest(path: str) -> str:
 class Repairs:
     """The networks of a folder, each read when it is first needed. Threads may share them."""
 
-    def __init__(self, folder: str | Path, device: torch.device | str = "cpu") -> None:
-        folder, device = Path(folder).expanduser(), torch.device(device)
+    def __init__(self, folder: str | Path | None = None, device: str = "cpu") -> None:
+        folder = shipped("weights") / "repair" if folder is None else Path(folder).expanduser()
         self.finder = Bundled(ScratchFinder, folder / "scratches.safetensors", device)
         self.inpainter = Bundled(Inpainter, folder / "inpainting.safetensors", device)
         self.fading = Bundled(FadingEstimator, folder / "fading.safetensors", device)
@@ -118,30 +119,11 @@ class Repairs:
         """A new array of (width, height), from the pixels that the grain step gave."""
         return grain.enlarge(self.grain, pixels, size)
 
-    def needs(self, picture: Picture) -> tuple[str, ...]:
-        """The repairs that a photo looks as if it needs. It reads a sample of fixed size."""
+    def needs(self, picture: Picture, done: Collection[str] = ()) -> tuple[str, ...]:
+        """The repairs, but those `done`, that a photo looks as if it needs. It reads only a sample."""
         looks = {
-            "fading": fading.looks_faded(self.fading, picture.pixels),
-            "scratches": scratches.looks_scratched(self.finder, picture.pixels),
-            "grain": grain.looks_grainy(self.grain, picture.pixels),
+            "fading": partial(fading.looks_faded, self.fading),
+            "scratches": partial(scratches.looks_scratched, self.finder),
+            "grain": partial(grain.looks_grainy, self.grain),
         }
-        return tuple(name for name, so in looks.items() if so)
-
-
-@cache
-def bundled_repairs(device: torch.device | str = "cpu") -> Repairs:
-    return Repairs(shipped("weights") / "repair", device)
-
-
-def default_steps(device: torch.device | str = "cpu") -> tuple[Step, ...]:
-    return bundled_repairs(device).steps
-
-
-def default_enlarger(
-    device: torch.device | str = "cpu",
-) -> Callable[[np.ndarray, tuple[int, int]], np.ndarray]:
-    return bundled_repairs(device).enlarge
-
-
-def needs(picture: Picture) -> tuple[str, ...]:
-    return bundled_repairs().needs(picture)
+        return tuple(name for name, look in looks.items() if name not in done and look(picture.pixels))

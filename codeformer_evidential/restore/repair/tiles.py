@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core.devices import choose_precision
+from ...core.devices import choose_device, choose_precision
 from ...core.errors import CheckpointError
 from ...core.files import sha256_of
 from ...core.tensors import require_finite
@@ -27,8 +27,12 @@ TILE = 768
 class Bundled(Generic[Network]):
     """A network that is read from its file when it is first needed."""
 
-    def __init__(self, kind: type[Network], path: Path, device: torch.device) -> None:
-        self.kind, self.path, self.device = kind, path, device
+    def __init__(self, kind: type[Network], path: Path, device: str) -> None:
+        self.kind, self.path, self._device = kind, path, device
+
+    @cached_property
+    def device(self) -> torch.device:
+        return choose_device(self._device)
 
     @cached_property
     def sha256(self) -> str:
