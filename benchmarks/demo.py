@@ -11,23 +11,27 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from codeformer_evidential import Restorer
+from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.batch import read_manifest, restore_folder
 from codeformer_evidential.batch.report import write_report
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings
+from codeformer_evidential.media import read_picture
+from codeformer_evidential.restore.caching import OpenPhoto
 
 ROUNDS, MOST_OF_FIRST, MOST_SECONDS = 5, 0.7, 2.0
-PORTRAIT = shipped("examples") / "grace-hopper.jpg"
+PORTRAIT, PRINT = shipped("examples") / "grace-hopper.jpg", shipped("examples") / "worn-print.jpg"
 
 _AFTER = "[...document.querySelectorAll('#comparison img')].at(-1)"
 _LOADED = f"old => {{ const it = {_AFTER}; return it?.naturalWidth && it.complete && it.src !== old; }}"
@@ -67,10 +71,31 @@ def slider_costs(browser: Browser, address: str, photo: Image.Image, folder: Pat
             for name in "Fidelity", "Strength":
                 with until_new_picture(page, costs[name]):
                     page.get_by_label(f"range slider for {name}").fill(f"0.{9 - turn}")
-            page.locator("#photo").get_by_label("Clear").click()
+            page.evaluate("desk.change({ photo: null })")
             page.locator("#message .welcome").wait_for()
     # The first round warms the server and the page, which would flatter the updates.
     return {name: rounds[1:] for name, rounds in costs.items()}
+
+
+def repair_costs(restorer: Restorer) -> dict[str, float]:
+    """CPU seconds of each change to an open, worn print."""
+    photo, costs = OpenPhoto(restorer.pipeline, read_picture(PRINT)), {}
+    stroke = np.zeros(photo.picture.pixels.shape[:2], bool)
+    stroke[5:10, 5:60] = True
+    settings = restorer.resolve(Settings(repair="all"))
+    changes: dict[str, dict[str, Any]] = {
+        "first restore": {},
+        "Strength slider": {"strength": 0.9},
+        "a brush stroke": {"scratch_mask": stroke},
+        "grain switched off": {"repair": "fading,scratches"},
+        "and on again": {"repair": "all"},
+    }
+    restorer.restore(PORTRAIT, settings)
+    for name, change in changes.items():
+        start = time.process_time()
+        photo.restore(settings := replace(settings, **change))
+        costs[name] = time.process_time() - start
+    return costs
 
 
 def long_report(restorer: Restorer, folder: Path, count: int) -> str:
@@ -124,6 +149,8 @@ def main() -> int:
                     wait, cpu = np.median(rounds, axis=0) / first
                     print(f"  {name} slider: {wait:.0%} of the wait, {cpu:.0%} of the CPU")
                     met &= max(wait, cpu) <= MOST_OF_FIRST
+        whole, *_ = (changes := repair_costs(restorer)).values()
+        print("All repairs on, CPU:", ", ".join(f"{name} {x / whole:.0%}" for name, x in changes.items()))
         reports = [long_report(restorer, folder / str(count), count) for count in (20, 2000)]
         short, long = (median(seconds_to_use(browser, report) for _ in range(ROUNDS)) for report in reports)
     print(f"Report of 2,000 photos: usable in {long:.2f} s, {long / short:.1f} times one of 20")

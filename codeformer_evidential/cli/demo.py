@@ -1,6 +1,7 @@
 """`demo`: the page in the browser."""
 
 import argparse
+import os
 import signal
 import time
 from contextlib import suppress
@@ -8,7 +9,7 @@ from dataclasses import asdict, replace
 
 from ..core.console import say
 from ..core.errors import require_extra
-from ..demo.settings import DemoSettings
+from ..demo.settings import PASSWORD_VARIABLE, DemoSettings
 from ..restore.settings import ModelSettings
 from .flags import add_flags, read_flags
 
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    arguments.password = arguments.password or os.environ.get(PASSWORD_VARIABLE, "")
     settings, model = read_flags(arguments, DemoSettings), read_flags(arguments, ModelSettings)
     require_extra("The demo", "demo", "gradio")
 

@@ -1,164 +1,176 @@
-"""One photo: what is shown of it, and what each control does."""
+"""One photo, restored or audited: what the page shows of a state, and the files that it gives."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
 from typing import Any
 
-import cv2
-import gradio as gr
-
-from ..batch.report.previews import jpeg, reduced, rgb_profile
-from ..batch.report.wording import legend
-from ..core.errors import CodeFormerError
-from ..media import Picture
-from ..media.picture import resize
-from ..restore.caching import OpenPhoto
+from ..core.console import Monitor
+from ..core.errors import InputError, SettingsError
+from ..faces import Detection
+from ..media import Metadata, Picture
 from ..restore.heatmaps import OPACITY, photo_heatmap
-from ..restore.results import Layer, Result
-from ..restore.settings import face_numbers
-from . import views
-from .controls import Controls, Values
-from .events import AT_ONCE, PRIVATE, RESTORING, telling_the_visitor
-from .examples import add_examples
-from .scratch import Upload
-from .workspace import Workspace
+from ..restore.results import Face, Layer, Result
+from . import pictures, views
+from .brush import MASKS, mask_files
+from .command import as_argument, command, source
+from .errands import Answer
+from .scratch import file_name
+from .state import State, number_at
+from .workspace import Choices, Workspace
 
-SHOWN_SIDE = 1600
 ALTERNATIVES = 4
 
-_LAYERS = [
-    ("Risk of error", "risk"),
-    ("Lack of evidence (vacuity)", "vacuity"),
-    ("Conflict (dissonance)", "dissonance"),
-]
-
-_FACE_EVENTS = """
-element.addEventListener("change", ({ target }) => {
-  trigger("input", { number: Number(target.value), ticked: target.checked });
-});
-element.addEventListener("click", ({ target }) => {
-  if (target.matches("button")) trigger("submit", { number: Number(target.value) });
-});
-"""
-
-_SAVE = """(file) => {
-  Object.assign(document.createElement("a"), { href: file.url, download: file.orig_name }).click();
-}"""
+_CODES_ALONE: dict[str, Any] = {
+    "fidelity_weight": 0.0,
+    "strength": 1.0,
+    "keep_sharp": False,
+    "cautious": False,
+}
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class _Made:
+    path: Path
+    choices: Choices
+    """With the faces that are skipped, and the masks' files."""
+
+    found: Sequence[Detection]
+    result: Result
+    needs: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class OnePhoto:
-    """Creating it lays out the tab. `finish` lays out the faces below, and connects everything."""
+    workspace: Workspace
+    visitor: str
+    state: State
+    choices: Choices
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-        self.photo = gr.File(label="Your photo", elem_id="photo")
-        add_examples(workspace.scratch, self.photo)
-        self.message = gr.HTML(views.WELCOME, elem_id="message")
-        with gr.Row(visible=False) as self.results:
-            shown: dict[str, Any] = {"interactive": False, "buttons": ["fullscreen"]}
-            with gr.Column(min_width=300):
-                self.comparison = gr.ImageSlider(label="Before and after", elem_id="comparison", **shown)
-                self.save_photo = gr.Button("Download the restored photo", variant="primary")
-                self.save_heatmap = gr.Button("Download the heatmap")
-                self.size = gr.HTML()
-            with gr.Column(min_width=300):
-                self.heatmap = gr.Image(label="Where it guessed", elem_id="heatmap", **shown)
-                self.legend = gr.HTML(elem_id="legend")
-                with gr.Row():
-                    self.layer = gr.Dropdown(_LAYERS, label="Heatmap shows", filterable=False, min_width=220)
-                    self.opacity = gr.Slider(0, 1, OPACITY, step=0.05, label="Opacity", min_width=180)
-
-    def finish(self, controls: Controls) -> None:
-        self.controls = controls
-        self.faces = gr.HTML(js_on_load=_FACE_EVENTS, elem_id="faces")
-        self.skipped = gr.Textbox("", visible=False)
-        inputs: set[Any] = {self.photo, self.skipped, self.layer, self.opacity, *controls.by_name.values()}
-        event: dict[str, Any] = RESTORING | PRIVATE | {"show_progress": "minimal"}
-        # One listener for every control, so that an older picture never overtakes a newer one.
-        gr.on(
-            [part.change for part in inputs],
-            self.show,
-            inputs,
-            [self.message, self.results, self.comparison, self.heatmap, self.legend, self.size, self.faces],
-            trigger_mode="always_last",
-            show_progress_on=self.message,
-            **event,
-        )
-        renumbering = [self.photo.change, controls.by_name["min_score"].change]
-        gr.on(renumbering, None, None, self.skipped, js="() => ''", **PRIVATE)
-        self.faces.input(_toggled, self.skipped, self.skipped, trigger_mode="multiple", **AT_ONCE)
-        self.faces.submit(self.show_alternatives, inputs, self.faces, **event)
-        # A large PNG takes longer than the restoration, so it is made only when it is asked for.
-        file = gr.File(visible=False)
-        for button, save in ((self.save_photo, self.photo_file), (self.save_heatmap, self.heatmap_file)):
-            saved = button.click(save, inputs, file, show_progress_on=self.size, **event)
-            saved.success(None, file, js=_SAVE, **PRIVATE)
-
-    def show(self, values: Values) -> dict[Any, Any]:
-        if not values[self.photo]:
-            return self._only(views.WELCOME)
-        try:
-            _, photo, result = self._restored(values)
-            detections = photo.detections(result.settings)
-            if not detections:
-                return self._only(views.note(views.NO_FACE))
-            return self._pictures(result, photo.calibrated, *self._look(values)) | {
-                self.message: views.summary(result, len(detections)),
-                self.results: gr.update(visible=True),
-                self.faces: views.gallery(result, detections),
+    def view(self, monitor: Monitor) -> Answer:
+        state, auditing = self.state, self.state.tab == "audit"
+        if not (state.before and state.after if auditing else state.photo):
+            return {"slots": {"message": views.WELCOME[state.tab]}} | self._command(self.choices)
+        made = self._made(monitor)
+        result, found, layer = made.result, made.found, self._layer(made.result)
+        calibrated = self.workspace.restorers[self.choices.weights].calibrated
+        boxes = {face.number: face.box for face in result.faces} | {n: d.box for n, d in enumerate(found)}
+        compared = None if auditing else self._alternatives(made, monitor)
+        codes = self._codes(made, monitor) if state.view == "codes" and not auditing else None
+        with monitor.stage("draw"):
+            slots = {
+                "message": views.summary(result, len(boxes), auditing) + views.suggestion(made.needs),
+                "pictures": codes or pictures.frames(result, boxes, state, layer),
+                "legend": views.layer_legend(result, state, layer, calibrated),
+                "downloads": views.downloads(result, auditing),
+                "details": views.gallery(result, found, layer, compared, monitor),
             }
-        except CodeFormerError as error:
-            return self._only(views.note(f"This photo could not be restored. {error}", "bad"))
+        return {"slots": slots} | self._command(made.choices)
 
-    def show_alternatives(self, values: Values, event: gr.EventData) -> str:
-        with telling_the_visitor():
-            _, photo, result = self._restored(values)
-            only: dict[str, Any] = {"only_faces": str(event.number), "skip_faces": "", "upscale": 1}
-            drawn = photo.restore(replace(result.settings, alternatives=ALTERNATIVES, **only))
-        return views.gallery(result, photo.detections(result.settings), *drawn.faces)
-
-    def photo_file(self, values: Values) -> str:
-        with telling_the_visitor():
-            upload, _, result = self._restored(values)
-            return self.workspace.keep_png(upload, "restored", result.picture)
-
-    def heatmap_file(self, values: Values) -> str:
-        with telling_the_visitor():
-            upload, _, result = self._restored(values)
-            return self.workspace.keep_png(
-                upload, "heatmap", Picture(photo_heatmap(result, *self._look(values)))
+    def file(self, wanted: str, monitor: Monitor) -> Path:
+        """`wanted` is `restored`, `heatmap`, or a mask's setting."""
+        made = self._made(monitor)
+        if wanted in MASKS and (mask := getattr(made.choices.settings, wanted)):
+            return Path(mask)
+        if wanted not in ("restored", "heatmap"):
+            raise InputError("There is no such file.")
+        result, name = made.result, download_name(made.path.name, wanted)
+        with monitor.stage("write"):
+            look = self._layer(result), self.state.opacity
+            data = pictures.png(
+                result.picture if wanted == "restored" else heatmap_picture(result, *look), monitor
             )
+            return self.workspace.scratch.keep(self.visitor, name, data)
 
-    def _restored(self, values: Values) -> tuple[Upload, OpenPhoto, Result]:
-        upload = self.workspace.scratch.uploaded(values[self.photo])
-        choices = self.controls.read(values, skip_faces=values[self.skipped])
-        return upload, *self.workspace.restore(upload, choices)
+    def _made(self, monitor: Monitor) -> _Made:
+        workspace, state, choices = self.workspace, self.state, self.choices
+        if state.tab == "audit" and state.before and state.after:
+            path, after = (workspace.path(self.visitor, each) for each in (state.before, state.after))
+            return _Made(
+                path=path, choices=choices, found=(), result=workspace.audit(path, after, choices, monitor)
+            )
+        if state.tab != "photo" or not state.photo:
+            raise InputError("Add a photo first.")
+        photo = workspace.photo(path := workspace.path(self.visitor, state.photo), choices, monitor)
+        for setting, (ending, data) in mask_files(state.edits.strokes, photo.picture.size).items():
+            mask = workspace.scratch.keep(self.visitor, download_name(path.name, ending), data)
+            choices = choices.but(**{setting: str(mask)})
+        found = photo.detections(workspace.settings(choices), monitor)
+        choices = choices.but(skip_faces=state.edits.skipped(found))
+        result = workspace.restore(path, choices, monitor)
+        needs = [name for name in photo.needs if name not in choices.settings.repairs]
+        return _Made(path=path, choices=choices, found=found, result=result, needs=needs)
 
-    def _look(self, values: Values) -> tuple[Layer, float]:
-        """The opacity's number box lets anything be typed."""
-        return values[self.layer], min(max(values[self.opacity] or 0, 0), 1)
+    def _layer(self, result: Result) -> Layer:
+        """Not every network has every layer."""
+        return (
+            self.state.layer
+            if all(getattr(f, self.state.layer) is not None for f in result.faces)
+            else "risk"
+        )
 
-    def _pictures(self, result: Result, calibrated: bool, layer: Layer, opacity: float) -> dict[Any, Any]:
-        after = reduced(result.picture, SHOWN_SIDE)
-        before = resize(reduced(result.source, SHOWN_SIDE), after.shape[1::-1], cv2.INTER_CUBIC)
-        heatmap = photo_heatmap(result, layer, opacity, legend=False, max_side=SHOWN_SIDE)
-        keep, profile = self.workspace.scratch.keep, rgb_profile(result.source)
-        return {
-            self.comparison: (
-                keep("before.jpg", jpeg(before, profile)),
-                keep("after.jpg", jpeg(after, profile)),
-            ),
-            self.heatmap: keep("heatmap.jpg", jpeg(heatmap)),
-            self.legend: legend(layer, calibrated, opacity) + views.layer_note(result, layer),
-            self.size: '<p class="small">The photo is a lossless PNG of {} × {} pixels.</p>'.format(
-                *result.picture.size
-            ),
-        }
+    def _variant(self, made: _Made, number: int, purpose: str, monitor: Monitor, **changes: Any) -> Face:
+        settings = replace(made.result.settings, **_CODES_ALONE, **changes)
+        return self.workspace.photo(made.path, made.choices).variant(number, purpose, settings, monitor)
 
-    def _only(self, message: str) -> dict[Any, Any]:
-        return {self.message: message, self.results: gr.update(visible=False), self.faces: ""}
+    def _alternatives(self, made: _Made, monitor: Monitor) -> tuple[int, str] | None:
+        if (number := number_at(self.state.edits.alternatives_of, made.found)) is None:
+            return None
+        try:
+            return number, pictures.alternatives(
+                self._variant(
+                    made, number, "draws", monitor, alternatives=ALTERNATIVES, top_t=1, vacuity_threshold=0.0
+                )
+            )
+        except SettingsError:
+            return number, views.note("These weights cannot draw other faces.")
+
+    def _codes(self, made: _Made, monitor: Monitor) -> str:
+        if not made.found or any(face.vacuity is None for face in made.result.faces):
+            return views.note("These weights have no codes." if made.found else "There is no face to show.")
+        number = number_at(self.state.edits.codes_of, made.found) or 0
+        best = self._variant(made, number, "one code", monitor, top_t=1, vacuity_threshold=0.0)
+        return pictures.codes(
+            best, self._variant(made, number, "blend", monitor), made.found, made.result.settings
+        )
+
+    def _command(self, choices: Choices) -> Answer:
+        state = self.state
+        masks = {name: Path(path).name for name in MASKS if (path := getattr(choices.settings, name))}
+        if state.tab == "audit":
+            files = [
+                each.name if each else usual
+                for each, usual in ((state.before, "photo.jpg"), (state.after, "result.png"))
+            ]
+            files = [f"before/{files[0]}", f"after/{files[1]}"] if files[0] == files[1] else files
+            words = [
+                "audit",
+                "--before",
+                as_argument(files[0]),
+                "--after",
+                as_argument(files[1]),
+                "-o",
+                "audit",
+            ]
+        else:
+            files = [state.photo.name] if state.photo and not state.photo.is_example else []
+            words = [
+                "restore",
+                "-i",
+                source(self.workspace, state.photo) if state.photo else "photo.jpg",
+                "-o",
+                "results",
+            ]
+        named = choices.but(**{name: as_argument(file) for name, file in masks.items()})
+        return {"command": command(self.workspace, named, *words), "needs": views.command_needs(files, masks)}
 
 
-def _toggled(skipped: str, event: gr.EventData) -> str:
-    """The other boxes are not read: while a restoration runs, they may show an older choice."""
-    others = face_numbers("skip_faces", skipped) - {event.number}
-    return ",".join(map(str, sorted(others if event.ticked else others | {event.number})))
+def download_name(name: str, ending: str) -> str:
+    return f"{PurePath(file_name(name)).stem.encode()[:150].decode(errors='ignore')}_{ending}.png"
+
+
+def heatmap_picture(result: Result, layer: Layer = "risk", opacity: float = OPACITY) -> Picture:
+    pixels, record = photo_heatmap(result, layer, opacity), result.picture.metadata.provenance
+    return Picture(
+        pixels, metadata=Metadata().with_provenance(replace(record, faces=())) if record else Metadata()
+    )

@@ -1,22 +1,31 @@
-"""The whole page: two tabs that share one settings panel."""
+"""The whole page: three tabs that share one viewer and one settings panel.
+
+Gradio lays it out and holds the settings. `desk.js` owns the state, and fills each `data-slot` from `routes`.
+"""
 
 import os
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 
 from ..batch.report.page import asset
-from ..core.errors import SettingsError
+from ..batch.report.previews import jpeg, reduced
+from ..core.files import shipped
+from ..media import read_picture
 from .api import add_api
-from .controls import Controls, Values, command
-from .events import AT_ONCE
-from .many_photos import ManyPhotos
-from .one_photo import OnePhoto
+from .controls import IN_THE_PAGE, add_controls
+from .pictures import image
+from .state import EXAMPLES
+from .views import small
 from .workspace import Workspace
 
-CSS = asset("common.css") + Path(__file__).with_name("demo.css").read_text(encoding="utf-8")
-HEAD = f"<script>{Path(__file__).with_name('demo.js').read_text(encoding='utf-8')}</script>"
+
+def _own(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+CSS = asset("common.css") + _own("demo.css")
+HEAD = f"<script>{_own('desk.js')}{_own('viewer.js')}</script>"
 
 _COLOURS = {
     "body_background_fill": "var(--paper)",
@@ -50,68 +59,78 @@ THEME = gr.themes.Base(
     **{f"{name}_dark": colour for name, colour in _COLOURS.items()},
 )
 
-
 _TITLE = "Evidential CodeFormer"
+
+_STATUS = """<div id="status"><p id="notice" class="note bad" role="alert" hidden></p>
+<div id="waiting" hidden><span role="status"></span><progress aria-label="Progress"></progress></div></div>"""
+
+_COMMAND = """<div><label for="line">The same on the command line</label><button data-copy>Copy</button>
+<textarea id="line" rows="4" readonly placeholder="It follows the picture."></textarea>
+<div data-slot="needs"></div></div>"""
 
 
 def build_page(workspace: Workspace) -> gr.Blocks:
     analytics = os.environ.get("GRADIO_ANALYTICS_ENABLED") == "True"
+    choosers = {
+        "photo": ("One photo", _chooser("photo", "Your photo") + _examples()),
+        "album": (
+            "Many photos",
+            _chooser("photos", "Your photos", "multiple") + '<div data-slot="tray"></div>',
+        ),
+        "audit": ("Audit", _chooser("before", "The original") + _chooser("after", "Another tool's result")),
+    }
     with gr.Blocks(title=_TITLE, analytics_enabled=analytics, fill_width=True) as page:
         with gr.Column(elem_id="page"):
-            gr.HTML(
-                f'<h1>{_TITLE}</h1><p class="lead">Restore old faces, and see which parts are a guess.</p>'
-            )
-            # On a phone the settings come right below the picture, and the long lists after them.
+            _html(f'<h1>{_TITLE}</h1><p class="lead">Restore old faces, and see which parts are a guess.</p>')
             with gr.Column(elem_id="layout"):
-                with gr.Tabs(elem_id="tabs"):
-                    with gr.Tab("One photo") as one_tab:
-                        one = OnePhoto(workspace)
-                    with gr.Tab("Many photos") as many_tab:
-                        many = ManyPhotos(workspace)
-                with gr.Column(elem_id="settings", min_width=0):
-                    controls = Controls(workspace)
-                    line = gr.Textbox(
-                        command(workspace, workspace.choices(), "photo.jpg"),
-                        label="The same on the command line",
-                        buttons=["copy"],
-                        interactive=False,
-                        lines=2,
-                        elem_id="command",
-                    )
-                    gr.HTML(f'<p class="small">{_terms(workspace)}</p>')
-                with gr.Column(elem_id="details"):
-                    with gr.Column() as one_details:
-                        one.finish(controls)
-                    with gr.Column(visible=False) as many_details:
-                        many.finish(controls, page)
-        add_api(workspace)
-        in_many = gr.Checkbox(visible=False)
-        for tab in one_tab, many_tab:
-            tab.select(
-                lambda on=tab is many_tab: (on, gr.update(visible=not on), gr.update(visible=on)),
-                None,
-                [in_many, one_details, many_details],
-                **AT_ONCE,
-            )
-
-        def write_command(values: Values) -> str:
-            photo, skipped = values[one.photo], "" if values[in_many] else values[one.skipped]
-            source = "photos" if values[in_many] else photo["orig_name"] if photo else "photo.jpg"
-            try:
-                return command(workspace, controls.read(values, skip_faces=skipped), source)
-            except SettingsError as error:
-                return f"# {error}"
-
-        parts: set[Any] = {in_many, one.photo, one.skipped, *controls.by_name.values()}
-        gr.on(
-            [part.change for part in parts], write_command, parts, line, trigger_mode="always_last", **AT_ONCE
+                with gr.Tabs(elem_id="tabs") as tabs:
+                    for name, (label, chooser) in choosers.items():
+                        with gr.Tab(label, id=name, render_children=True) as tab:
+                            _html(f'<div class="choosers">{chooser}</div>')
+                        tab.select(None, js=f"() => desk.change({{ tab: '{name}' }})", **IN_THE_PAGE)
+                _html(_STATUS + '<div id="message" data-slot="message" role="status"></div>')
+                # On a phone, the stage stays in view for as long as the rest of this column does.
+                with gr.Column(elem_id="bench"):
+                    _html(_own("stage.html"), "stage")
+                    _html(_own("tools.html"), "tools")
+                    with gr.Column(elem_id="settings", min_width=0):
+                        add_controls(workspace, page)
+                        _html(_COMMAND, "command")
+                        _html(small(_terms(workspace)))
+                _html('<div data-slot="details"></div>', "details")
+        page.load(
+            None, None, tabs, js="() => ({ __type__: 'update', selected: desk.state.tab })", **IN_THE_PAGE
         )
+        add_api(workspace)
     return page
+
+
+def _html(markup: str, name: str | None = None) -> None:
+    gr.HTML(markup, js_on_load="desk.draw()", apply_default_css=False, elem_id=name)
+
+
+def _chooser(name: str, label: str, multiple: str = "") -> str:
+    return (
+        f'<label class="chooser" id="{name}"><input type="file" name="{name}" {multiple}>'
+        f'<span><b>{label}</b> <span class="name" data-name="{name}"></span></span>'
+        f"<small>Drop {'files' if multiple else 'a file'} here, or click to choose</small></label>"
+    )
+
+
+def _examples() -> str:
+    """Gradio's own would be re-encoded, and their copies swept away."""
+    buttons = (
+        f'<button data-example="{name}" title="{title}">'
+        f"{image(jpeg(reduced(read_picture(shipped('examples') / name), 160)), title)}</button>"
+        for name, title in EXAMPLES.items()
+    )
+    caption = small("Or try an example: public-domain portraits, damaged on purpose.")
+    return f'<div id="examples">{"".join(buttons)}{caption}</div>'
 
 
 def _terms(workspace: Workspace) -> str:
     limits = workspace.limits
-    place = "go to the computer that runs this page" if limits.share else "stay on this computer"
+    place = "stay on this computer" if limits.local else "go to the computer that runs this page"
     return (
         f"Your photos {place}. The demo deletes its copies after {limits.keep_minutes:g} minutes unused, "
         f"and when it stops. A photo may have up to {limits.max_megapixels:g} megapixels, "

@@ -1,38 +1,37 @@
-"""The folder that holds uploads and results for a while."""
+"""The folder that holds uploads and results for a while.
+
+Each visitor has a folder of entries, and names a file only by its entry and its name. An entry expires whole.
+"""
 
 import hashlib
 import os
 import re
-import secrets
 import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from ..core.errors import InputError, OutputError
-from ..core.files import write_atomically
 
-_PREFIX, _LOCK, _SERVED = "codeformer-demo-", "lock", "served"
+_PREFIX, _LOCK, SERVED = "codeformer-demo-", "lock", "served"
+_DEVICE = re.compile(r"^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³])(?= *(\.|$))", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Upload:
-    path: Path
-    name: str
-    """As the visitor called it: any text at all."""
+class ExpiredError(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} was deleted from here after lying unused.")
 
-    @property
-    def file_name(self) -> str:
-        """`name` as far as every system allows it. Gradio's own choice drops even an ampersand."""
-        name = re.sub(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]', "_", self.name).rstrip(". ")
-        return name if 0 < len(name.encode()) <= 200 else self.path.name
+
+def file_name(name: str) -> str:
+    """A visitor's name for a file, as far as every system allows it."""
+    name = _DEVICE.sub(r"\1_", re.sub(r'[\x00-\x1f/\\:*?"<>|\ud800-\udfff]', "_", name).rstrip(". "))
+    stem, suffix = os.path.splitext(name or "photo")  # noqa: PTH122
+    return stem.encode()[:180].decode(errors="ignore") + suffix.encode()[:20].decode(errors="ignore")
 
 
 class Scratch:
@@ -41,78 +40,70 @@ class Scratch:
         self.root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         self._alive = FileLock(self.root / _LOCK)
         self._alive.acquire()
-        self.served = self.root / _SERVED
-        """Gradio puts uploads here, and lets the browser fetch nothing else."""
+        self.served = self.root / SERVED
+        """The entries of `/restore`, which Gradio receives and serves."""
         self.served.mkdir()
         self.closing = threading.Event()
-        self._writers, self._left = 0, threading.Condition()
+        self._held, self._changed = list[Path](), threading.Condition()
 
     def close(self) -> None:
         """Delete everything, once nobody is writing: a late write would bring the folder back."""
         self.closing.set()
         try:
-            with self._left:
-                self._left.wait_for(lambda: not self._writers)
+            with self._changed:
+                self._changed.wait_for(lambda: not self._held)
         finally:
             self._alive.release()
             shutil.rmtree(self.root, ignore_errors=True)
 
-    def uploaded(self, sent: Mapping[str, Any] | None) -> Upload:
-        """A file that the browser named, if it is an upload. Use makes the upload young again."""
-        if not sent:
-            raise InputError("Add a photo first.")
-        path = Path(os.path.abspath(sent["path"]))  # noqa: PTH100 (resolving would touch it before the check)
-        if not path.is_relative_to(self.served):
-            raise InputError("Only an uploaded photo can be restored.")
-        if not path.is_file():
-            raise InputError("The upload was deleted after lying unused. Please add it again.")
-        os.utime(path)
-        return Upload(path, sent["orig_name"] or path.name)
+    def find(self, visitor: str, entry: str, name: str) -> Path:
+        """Use makes the entry young again."""
+        path = self.root / visitor / file_name(entry) / file_name(name)
+        with self._changed:
+            if not path.is_file():
+                raise ExpiredError(name)
+            os.utime(path.parent)
+        return path
 
-    def keep(self, name: str, data: bytes) -> str:
-        """The path of a new served file. Like an upload's, only someone who has the file can guess it."""
-        path = self.served / hashlib.sha256(data).hexdigest() / name
-        with self._writing():
-            write_atomically(path, data)
-        return str(path)
-
-    def publish(self, file: Path) -> str:
-        """Move a file from a workspace to among the served ones."""
-        (folder := self.served / secrets.token_hex()).mkdir()
-        return str(file.rename(folder / file.name))
+    def keep(self, visitor: str, name: str, data: bytes, mark: str = "") -> Path:
+        """In an entry that is named after the content, and begins with `mark`."""
+        with self.holding(visitor, mark + hashlib.sha256(data).hexdigest()) as folder:
+            if not (path := folder / file_name(name)).exists():
+                with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
+                    partial.write(data)
+                Path(partial.name).replace(path)
+        return path
 
     @contextmanager
-    def workspace(self) -> Iterator[Path]:
-        """A private folder that is not swept, however long the work takes."""
-        with self._writing(), tempfile.TemporaryDirectory(dir=self.root) as folder:
-            yield Path(folder)
-
-    def sweep(self, seconds: float) -> None:
-        """Delete the served files older than this, and one such period later their empty folders."""
-        for path in list(self.served.rglob("*")):
-            with suppress(OSError):
-                if time.time() - path.stat().st_mtime > seconds:
-                    path.rmdir() if path.is_dir() else path.unlink()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._left:
+    def holding(self, visitor: str, entry: str) -> Iterator[Path]:
+        """An entry to write in. It is not swept, however long that takes."""
+        folder = self.root / visitor / entry
+        with self._changed:
             if self.closing.is_set():
                 raise OutputError("The demo is stopping.")
-            self._writers += 1
+            self._held.append(folder)
         try:
-            yield
+            folder.mkdir(parents=True, exist_ok=True)
+            yield folder
         except OSError as error:
             raise OutputError(f"Cannot write to the temporary folder: {error.strerror}.") from error
         finally:
-            with self._left:
-                self._writers -= 1
-                self._left.notify_all()
+            with self._changed, suppress(OSError):
+                self._held.remove(folder)
+                self._changed.notify_all()
+                os.utime(folder)
+
+    def sweep(self, seconds: float) -> None:
+        """Delete the entries that were last used longer ago than this."""
+        for entry in list(self.root.glob("*/*")):
+            with self._changed, suppress(OSError):
+                if entry not in self._held and time.time() - entry.stat().st_mtime > seconds:
+                    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
 def _remove_abandoned() -> None:
     """A demo that was killed, or lost its power, could not delete its photos."""
-    for served in list(Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_SERVED}")):
+    for served in list(Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{SERVED}")):
         with suppress(OSError):  # Includes the timeout: that demo is running.
             with FileLock(served.with_name(_LOCK), timeout=0):
                 pass

@@ -1,24 +1,30 @@
-"""Serving the page on the loopback address, and leaving nothing behind."""
+"""Serving the page, and leaving nothing behind."""
 
 import os
+import socket
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from fastapi import Depends, HTTPException, Request
-from gradio_client.utils import is_file_obj, is_http_url_like, traverse
-from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
+import gradio as gr
+import uvicorn
+from fastapi import Depends, FastAPI
 
-from ..core.errors import SettingsError
+from ..core.console import say
+from ..core.errors import OutputError, SettingsError
 from ..restore.restorer import Restorer
+from .album import Albums
+from .api import checking_requests
+from .gate import Gate
 from .page import CSS, HEAD, THEME, build_page
+from .routes import Routes
 from .scratch import Scratch
 from .settings import DemoSettings
 from .workspace import Workspace
 
-LOOPBACK = "127.0.0.1"
+_PORTS = range(7860, 7960)
+_EVERYWHERE = "0.0.0.0", "::"
 
 
 @contextmanager
@@ -27,80 +33,96 @@ def serving(restorers: Mapping[str, Restorer], settings: DemoSettings) -> Iterat
     for restorer in restorers.values():
         _ = restorer.detector  # A missing detector is an error now, not at the first photo.
     with ExitStack() as stack:
-        workspace = Workspace(restorers, settings, stack.enter_context(closing(Scratch())))
-        stack.enter_context(_environment("GRADIO_TEMP_DIR", str(workspace.scratch.served)))
-        page = build_page(workspace)
-        stack.callback(page.close, verbose=False)
-        stack.callback(workspace.scratch.closing.set)
+        listener = stack.enter_context(_listener(settings))
+        host, port, *_ = listener.getsockname()
+        scratch = stack.enter_context(closing(Scratch()))
+        stack.enter_context(_gradio_folder(scratch))
+        workspace = Workspace(restorers, settings, scratch)
+        routes, page = Routes(workspace, Albums(workspace)), build_page(workspace)
+        app = FastAPI(openapi_url=None)
+        app.include_router(routes.router)
+        gr.mount_gradio_app(app, page, "", server_name=host, server_port=port, **_gradio_options(workspace))
+        stack.enter_context(_running(Gate(app, settings, port), listener))
+        stack.callback(scratch.closing.set)
+        threading.Thread(target=_keep_sweeping, args=[workspace, routes], daemon=True).start()
+        own = "localhost" if host in _EVERYWHERE else host
+        if settings.share:
+            say(f"The public link is {_public_link(own, port, page.share_token)}")
+        yield f"http://[{own}]:{port}/" if ":" in own else f"http://{own}:{port}/"
+
+
+def _listener(settings: DemoSettings) -> socket.socket:
+    host = settings.host.strip("[]")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, 0), family=family).close()
+    except (OSError, TypeError) as error:
+        raise SettingsError(f"--host {settings.host} is not an address of this machine.") from error
+    for port in [settings.port] if settings.port else _PORTS:
         try:
-            # Gradio calls its own address as it starts, and must not send that through a proxy.
-            with _environment("no_proxy", LOOPBACK):
-                _, address, public = page.launch(**_launch_options(settings))
-        except OSError as error:
-            ports = f"Port {settings.port} is" if settings.port else "The ports from 7860 on are"
-            raise SettingsError(f"{ports} in use or not allowed. Choose another with --port.") from error
-        if settings.share and not public:
-            raise SettingsError("No public link could be made. Check the connection, or leave out --share.")
-        threading.Thread(target=_keep_sweeping, args=[workspace], daemon=True).start()
-        yield address
+            return socket.create_server((host, port), family=family)
+        except OSError:
+            continue
+    ports = f"Port {settings.port} is" if settings.port else f"The ports from {_PORTS[0]} on are"
+    raise SettingsError(f"{ports} in use or not allowed. Choose another with --port.")
 
 
-def _launch_options(settings: DemoSettings) -> dict[str, Any]:
+def _gradio_options(workspace: Workspace) -> dict[str, Any]:
     """Spelled out even where Gradio's default agrees, because its environment variables would win."""
-    hosts = [LOOPBACK, "localhost", *(["*.gradio.live"] if settings.share else [])]
     return {
-        "server_name": LOOPBACK,
-        "server_port": settings.port,
-        "share": settings.share,
-        "num_workers": 0,
-        "state_session_capacity": 100,  # Gradio keeps what it last showed to each visitor.
         "ssr_mode": False,
         "mcp_server": False,
         "run_history": False,
         "enable_monitoring": False,
+        "show_error": False,
         "pwa": True,  # The page asks for its manifest either way.
-        "max_file_size": f"{settings.max_upload_mb}mb",
+        "max_file_size": f"{workspace.limits.max_upload_mb}mb",
         "footer_links": [],
         "theme": THEME,
         "css": CSS,
         "head": HEAD,
-        "quiet": True,
-        "prevent_thread_lock": True,
-        "app_kwargs": {
-            # Another site cannot reach the demo by pointing its own name at this machine.
-            "middleware": [Middleware(TrustedHostMiddleware, allowed_hosts=hosts)],
-            "dependencies": [Depends(_refuse_web_addresses)],
-        },
+        "app_kwargs": {"dependencies": [Depends(checking_requests(workspace))]},
     }
 
 
-async def _refuse_web_addresses(request: Request) -> None:
-    """Given a web address in place of a file, Gradio would download it."""
+@contextmanager
+def _running(app: Gate, listener: socket.socket) -> Iterator[None]:
+    # Gradio's clients hold their connections open, and would keep the server from ending.
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", timeout_graceful_shutdown=1))
+    (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+    try:
+        while not server.started:
+            thread.join(0.01)
+            if not thread.is_alive():
+                raise OutputError("The demo's server did not start.")
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
 
-    def check(file: dict[str, Any]) -> None:
-        if is_http_url_like(file["path"]):
-            raise HTTPException(400, "The demo fetches nothing from the web. Upload the photo instead.")
 
-    if request.method == "POST" and not request.url.path.endswith("/upload"):
-        try:
-            traverse(await request.json(), check, is_file_obj)
-        except ValueError:
-            return
+def _public_link(host: str, port: int, token: str) -> str:
+    try:
+        return gr.networking.setup_tunnel(host, port, token, None, None)
+    except Exception as error:
+        raise SettingsError(
+            "No public link could be made. Check the connection, or leave out --share."
+        ) from error
 
 
-def _keep_sweeping(workspace: Workspace) -> None:
+def _keep_sweeping(workspace: Workspace, routes: Routes) -> None:
     while not workspace.scratch.closing.wait(min(60, 15 * workspace.limits.keep_minutes)):
         workspace.sweep()
+        routes.errands.sweep()
 
 
 @contextmanager
-def _environment(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
-    os.environ[name] = value
+def _gradio_folder(scratch: Scratch) -> Iterator[None]:
+    """Gradio has no argument for where `/restore` keeps its files, and reads this variable at every call."""
+    name = "GRADIO_TEMP_DIR"
+    before, os.environ[name] = os.environ.get(name), str(scratch.served)
     try:
         yield
     finally:
-        if before is None:
-            del os.environ[name]
-        else:
-            os.environ[name] = before
+        del os.environ[name]
+        os.environ.update({} if before is None else {name: before})

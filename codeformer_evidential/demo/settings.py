@@ -1,14 +1,24 @@
 """How the demo is served. Imports neither Gradio nor torch, so that `--help` stays quick."""
 
+import re
 from dataclasses import dataclass
 
+from ..core.errors import SettingsError
 from ..core.options import check_options, option
+
+PASSWORD_VARIABLE = "CODEFORMER_EVIDENTIAL_PASSWORD"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class DemoSettings:
-    port: int | None = option(None, "On 127.0.0.1. Default: the first free one from 7860.", low=1, high=65535)
-    share: bool = option(False, "Also make a public link, through Gradio's servers. It has no password.")
+    host: str = option(
+        "127.0.0.1", "Listen on this address; 0.0.0.0 is all. Any but loopback needs a password."
+    )
+    port: int | None = option(None, "Default: the first free one from 7860.", low=1, high=65535)
+    password: str = option(
+        "", f"Serve nothing without it. {PASSWORD_VARIABLE} keeps it out of process lists."
+    )
+    share: bool = option(False, "Also make a public link, through Gradio's servers. Give it a password.")
     keep_minutes: float = option(60, "Delete uploads and results unused for this long.", low=0.01)
     max_upload_mb: int = option(1000, "Refuse a larger file.", low=1)
     # Both are below those of `restore`, because the demo keeps every face's encoding in memory.
@@ -17,3 +27,17 @@ class DemoSettings:
 
     def __post_init__(self) -> None:
         check_options(self)
+        if not (is_loopback(self.host) or self.password.strip()):
+            raise SettingsError(
+                f"--host {self.host} lets other machines in, and needs a password. "
+                f"Set {PASSWORD_VARIABLE}, or give --password."
+            )
+
+    @property
+    def local(self) -> bool:
+        """Whether every visitor sits at this machine."""
+        return is_loopback(self.host) and not self.share
+
+
+def is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"localhost|127(\.[0-9]{1,3}){3}|::1|\[::1\]", host.lower()))

@@ -1,54 +1,169 @@
-"""What the page says and shows of a result, as HTML. Text from outside is escaped here."""
+"""What the page says of a result, as HTML. Text from outside is escaped here."""
 
-from base64 import b64encode
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-import numpy as np
-
-from ..batch.report.previews import face_strip, jpeg
-from ..batch.report.wording import RISK_NOTE, UNCALIBRATED_NOTE, VERDICTS, explanation, kind_of
+from ..batch.report.previews import face_strip, jpeg, provenance_xmp
+from ..batch.report.wording import (
+    UNCALIBRATED_NOTE,
+    VERDICTS,
+    explanation,
+    figures_note,
+    kind_of,
+    legend,
+    looks_worn,
+    riskiest_first,
+)
+from ..core.console import Monitor
 from ..faces import Detection, crop_face, fit_alignment
 from ..media.picture import resize
-from ..restore.results import Face, Layer, Result
-from .album import Album
+from ..restore.results import Layer, Result
+from ..restore.settings import Box
+from .brush import MASKS
+from .controls import PRINT
+from .pictures import FACE_SIDE, box_of, image
+from .state import State
 
-_SIDE = 320
-_MOST_LISTED = 20
-
-WELCOME = """<div class="welcome"><h2>How it works</h2><ol>
+_STEPS = {
+    "photo": """<h2>How it works</h2><ol>
 <li><b>Add a photo</b>, or pick an example. The faces are found and restored.</li>
 <li><b>Look at the heatmap.</b> Where a photo has lost detail, any restorer has to guess. The bright areas
 show where this one did.</li>
 <li><b>Keep what rings true.</b> Untick a face to leave it alone, then download the result. Keep your original
-too.</li></ol></div>"""
-
-WELCOME_MANY = """<div class="welcome"><h2>A whole album</h2><ol>
+too.</li></ol>""",
+    "album": """<h2>A whole album</h2><ol>
 <li><b>Add the photos.</b> All get the same settings, so try those on one photo first.</li>
-<li><b>Restore them</b>, and leave this page open meanwhile.</li>
+<li><b>Restore them.</b> You may close this page meanwhile, and come back in the same browser.</li>
 <li><b>Unpack the zip and open report.html.</b> It puts the doubtful faces first, so you need not check every
-one.</li></ol></div>"""
+one.</li></ol>""",
+    "audit": """<h2>Check another tool's result</h2><ol>
+<li><b>Add the original, and what another tool made of it.</b> That may be larger, or cropped a little.</li>
+<li><b>Look at the heatmap.</b> It is bright where the result is likely to be far from the real face.</li>
+<li><b>Choose "Invented detail"</b> to see what the original does not explain.</li></ol>""",
+}
+WELCOME = {tab: f'<div class="welcome">{steps}</div>' for tab, steps in _STEPS.items()}
 
-NO_FACE = (
-    "No face was found in this photo, so nothing was changed. If there is one, try a lower face detection "
-    "threshold under Advanced, or a scan cropped closer to it."
+_NO_FACE = (
+    "No face was found in this photo. If there is one, try a lower face detection threshold under Advanced, "
+    "or a scan cropped closer to it."
 )
 
 
-def note(text: str, tone: str = "fair") -> str:
-    return f'<p class="note {tone}" role="status">{escape(text)}</p>'
+def note(text: str, tone: str = "fair", button: str = "") -> str:
+    return f'<p class="note {tone}">{escape(text)}{button}</p>'
 
 
-def image(data: bytes, description: str) -> str:
-    return f'<img alt="{description}" src="data:image/jpeg;base64,{b64encode(data).decode()}">'
+def small(text: str) -> str:
+    return f'<p class="small">{escape(text)}</p>'
 
 
-def summary(result: Result, found: int) -> str:
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def summary(result: Result, found: int, auditing: bool) -> str:
+    verdict = _verdict(result, found, "audited" if auditing else "restored") if found else note(_NO_FACE)
+    return verdict + "".join(note(text, "plain") for text in result.source.notes)
+
+
+def suggestion(needs: Sequence[str]) -> str:
+    buttons = "".join(f' <button data-switch="{name}">{PRINT[name][0]}</button>' for name in needs)
+    return note(looks_worn(needs), "plain", buttons) if needs else ""
+
+
+def layer_legend(result: Result, state: State, layer: Layer, calibrated: bool) -> str:
+    remark = ""
+    if layer != state.layer:
+        remark = note(f"These weights give no {state.layer}, so this is the risk.")
+    elif layer in ("vacuity", "dissonance"):
+        remark = small("This is the model's own doubt, not a measure of error.")
+        if not all(face.vacuity_trained for face in result.faces):
+            remark = note(f"These are softmax weights: their {layer} is untrained.")
+    return legend(layer, calibrated, state.opacity) + remark
+
+
+def downloads(result: Result, auditing: bool) -> str:
+    heatmap = action("file", "heatmap", "Download the heatmap")
+    if auditing:
+        return heatmap
+    size = small("The photo is a lossless PNG of {} × {} pixels.".format(*result.picture.size))
+    return action("file", "restored", "Download the restored photo", "primary") + heatmap + size
+
+
+def command_needs(files: Sequence[str], masks: Mapping[str, str]) -> str:
+    names = [*files, *masks.values()]
+    buttons = (action("file", setting, f"Download the {MASKS[setting]} mask") for setting in masks)
+    return (
+        small(f"Run it in the folder that holds {' and '.join(names)}.") + "".join(buttons) if names else ""
+    )
+
+
+def action(verb: str, of: str, label: str, kind: str = "") -> str:
+    """A button that asks the server to do something."""
+    return f'<button id="{verb}-{of}" class="{kind}" data-do="{verb}" value="{of}">{label}</button>'
+
+
+def gallery(
+    result: Result,
+    found: Sequence[Detection],
+    layer: Layer,
+    compared: tuple[int, str] | None,
+    monitor: Monitor,
+) -> str:
+    """A card for every face. An audit's faces are not among those `found`, and cannot be unticked."""
+    cards, xmp = dict[int, str](), provenance_xmp(result)
+    for face in result.faces:
+        monitor.advance("draw", len(cards), len(result.faces))
+        number, strip = face.number, jpeg(face_strip(face, FACE_SIDE, [layer]), xmp=xmp)
+        title, buttons, below = f"<b>Face {number}</b>", _way_back(number), ""
+        if found:
+            shown = compared is not None and compared[0] == number
+            value, label = (
+                ("null", "Hide the others") if shown else (box_of(face.box), "How else might it look?")
+            )
+            buttons += (
+                f'<button id="others-{number}" data-edit="alternatives_of" value="{value}">{label}</button>'
+            )
+            title, below = _tick(number, face.box, True), compared[1] if compared and shown else ""
+        cards[number] = (
+            card(strip, [layer], face.record(), title) + f'<div class="row">{buttons}</div>{below}'
+        )
+    for number in range(len(found)) - cards.keys():
+        crop = resize(
+            crop_face(result.source.pixels, fit_alignment(found[number].landmarks)), (FACE_SIDE,) * 2
+        )
+        cards[number] = (
+            f'<figure class="face skipped">{image(jpeg(crop), f"Face {number}")}</figure>'
+            f"{_tick(number, found[number].box, False)}<p>Left as it is in your photo.</p>"
+            f'<div class="row">{_way_back(number)}</div>'
+        )
+    records = [face.record() for face in result.faces]
+    return section("Face by face", {f"card-{number}": cards[number] for number in sorted(cards)}, records)
+
+
+def section(title: str, cards: Mapping[str, str], faces: Sequence[Mapping[str, Any]]) -> str:
+    """`cards` are by their elements' ids."""
+    graded = [face for face in faces if face["calibrated"]]
+    key = figures_note(True, any(face["likeness"] is not None for face in graded)) if graded else ""
+    framed = (f'<div class="card" id="{name}" tabindex="-1">{html}</div>' for name, html in cards.items())
+    return f'<h2>{title}</h2>{key}<div id="faces">{"".join(framed)}</div>' if cards else ""
+
+
+def card(strip: bytes, layers: Sequence[str], face: Mapping[str, Any], title: str) -> str:
+    verdict, panes = VERDICTS[kind_of(face)], ["Before", "After", *map(str.title, layers)]
+    return (
+        f'<figure class="face" style="--panes:{len(panes)}">{image(strip, ", ".join(panes))}'
+        f'<div class="captions">{"".join(f"<span>{pane}</span>" for pane in panes)}</div></figure>'
+        f'<div class="row">{title}<span class="badge {verdict.tone}">{verdict.label}</span></div>'
+        f"<p>{escape(explanation(face))}</p>{''.join(map(note, face['warnings']))}"
+    )
+
+
+def _verdict(result: Result, found: int, verb: str) -> str:
     changed = [face for face in result.faces if not face.untouched]
-    text = f"{_counted(found, 'face')} found, {len(changed)} restored."
-    worst = max(changed, key=lambda face: face.risk_score, default=None)
+    text = f"{counted(found, 'face')} found, {len(changed)} {verb}."
+    worst = min(changed, key=lambda face: riskiest_first(face.record()), default=None)
     if worst is None or not worst.calibrated:
         return note(f"{text} {UNCALIBRATED_NOTE}" if worst else text, "plain")
     who = "It is" if len(changed) == 1 else f"The least certain, face {worst.number}, is"
@@ -61,117 +176,12 @@ def summary(result: Result, found: int) -> str:
     return note(text, verdict.tone)
 
 
-def layer_note(result: Result, layer: Layer) -> str:
-    if layer == "risk":
-        return ""
-    trained = all(face.vacuity_trained for face in result.faces)
-    text = "This is the model's own doubt, not a measure of error."
-    return (
-        f'<p class="small">{text}</p>'
-        if trained
-        else note(f"These are softmax weights: their {layer} is untrained.")
+def _tick(number: int, box: Box, ticked: bool) -> str:
+    field = (
+        f'<input type="checkbox" id="tick-{number}" name="tick" value="{box_of(box)}"{" checked" * ticked}>'
     )
+    return f"<label>{field}Restore face {number}</label>"
 
 
-def gallery(result: Result, detections: Sequence[Detection], compared: Face | None = None) -> str:
-    """A card for every face that was found. That of `compared` also shows its alternatives."""
-    faces = {face.number: face for face in result.faces}
-    cards = [
-        _face_card(faces[number], compared) if number in faces else _skipped_card(result, number, detection)
-        for number, detection in enumerate(detections)
-    ]
-    return _section("Face by face", cards, any(face.calibrated for face in result.faces))
-
-
-def progress(done: int, total: int, stopping: bool) -> str:
-    text = f"{done} of {_counted(total, 'photo')} done.{' Stopping…' if stopping else ''}"
-    return f'{note(text, "plain")}<progress value="{done}" max="{total}"></progress>'
-
-
-def album_summary(album: Album, keep_minutes: float) -> str:
-    statuses = Counter(record["status"] for record in album.records)
-    faces = [face for record in album.records for face in record["faces"] if not face["untouched"]]
-    grades = Counter(face["grade"] for face in faces)
-    text = f"{_counted(statuses['restored'], 'photo')} restored"
-    text += "".join(
-        f", {statuses[s]} {words}"
-        for s, words in (("no_faces", "with no face"), ("failed", "failed"))
-        if statuses[s]
-    )
-    text += f", {album.unfinished} not done because you stopped." if album.unfinished else "."
-    if not all(face["calibrated"] for face in faces):
-        text += f" {UNCALIBRATED_NOTE}"
-    elif faces:
-        text += f" Faces: {', '.join(f'{grades[grade]} {grade}' for grade in VERDICTS if grades[grade])}."
-    if warned := sum(bool(face["warnings"]) for face in faces):
-        text += f" The report has a warning on {_counted(warned, 'face')}."
-    failures = [_failure(record["input"], record["error"]) for record in album.records if record["error"]]
-    passed = [f"{name}: passed over, as it is not named as a picture." for name in album.not_pictures]
-    expiry = f'<p class="small">The zip is deleted from here in {keep_minutes:g} minutes.</p>'
-    return note(text, "plain") + _listed(failures, "bad") + _listed(passed, "fair") + expiry
-
-
-def album_gallery(album: Album) -> str:
-    cards = [
-        _card(strip, face, f'<b class="name">{escape(name)}, face {face["number"]}</b>')
-        for name, face, strip in album.doubtful
-    ]
-    calibrated = any(face["calibrated"] for _, face, _ in album.doubtful)
-    return _section("Look at these first", cards, calibrated) if cards else ""
-
-
-def _failure(name: str, error: str) -> str:
-    return error if name in error else f"{name}: {error}"
-
-
-def _listed(lines: list[str], tone: str) -> str:
-    more = [f"And {len(lines) - _MOST_LISTED} more."] if len(lines) > _MOST_LISTED else []
-    return "".join(note(line, tone) for line in lines[:_MOST_LISTED] + more)
-
-
-def _section(title: str, cards: list[str], calibrated: bool) -> str:
-    key = f'<p class="small">{RISK_NOTE}</p>' if calibrated else ""
-    return f'<h2>{title}</h2>{key}<div class="faces">{"".join(cards)}</div>'
-
-
-def _card(strip: bytes, face: Mapping[str, Any], title: str, button: str = "", below: str = "") -> str:
-    verdict = VERDICTS[kind_of(face)]
-    return (
-        f'<div class="card"><figure class="face">{image(strip, "Before, after and heatmap")}'
-        '<div class="captions"><span>Before</span><span>After</span><span>Risk</span><span>Invented</span>'
-        "</div></figure>"
-        f'<div class="about">{title}<span class="badge {verdict.tone}">{verdict.label}</span>'
-        f"<p>{escape(explanation(face))}</p>{''.join(map(note, face['warnings']))}{button}</div>{below}</div>"
-    )
-
-
-def _face_card(face: Face, compared: Face | None) -> str:
-    others = _alternatives(compared) if compared and compared.number == face.number else ""
-    button = "" if others else f'<button value="{face.number}">How else might it look?</button>'
-    return _card(jpeg(face_strip(face, _SIDE)), face.record(), _tick(face.number, True), button, others)
-
-
-def _skipped_card(result: Result, number: int, detection: Detection) -> str:
-    crop = resize(crop_face(result.source.pixels, fit_alignment(detection.landmarks)), (_SIDE, _SIDE))
-    return (
-        f'<div class="card"><figure class="face skipped">{image(jpeg(crop), f"Face {number}")}</figure>'
-        f'<div class="about">{_tick(number, False)}<p>Left as it is in your photo.</p></div></div>'
-    )
-
-
-def _alternatives(face: Face) -> str:
-    row = np.hstack([resize(other, (_SIDE, _SIDE)) for other in face.alternatives])
-    return (
-        f'<figure class="face others">{image(jpeg(row), f"Other plausible versions of face {face.number}")}'
-        "<figcaption>Other faces that the model finds plausible, drawn at fidelity 0. "
-        "Whatever differs between them is a guess.</figcaption></figure>"
-    )
-
-
-def _tick(number: int, ticked: bool) -> str:
-    box = f'<input type="checkbox" value="{number}"{" checked" if ticked else ""}>'
-    return f"<label>{box}Restore face {number}</label>"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def _way_back(number: int) -> str:
+    return f'<button data-go="number-{number}" aria-label="Find face {number} on the photo">Find</button>'

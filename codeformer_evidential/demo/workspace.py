@@ -1,23 +1,24 @@
-"""The models, and the photos that were used last.
-
-A visitor's state (the upload and the settings) stays in their browser and comes with each request. What is
-kept here only saves work, so visitors cannot disturb one another, and anything may be forgotten at any time.
-"""
+"""The models, and the photos that were used last. What is kept only saves work, and may be forgotten."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..core.console import UNHEARD, Monitor
 from ..core.errors import SettingsError
-from ..media import Picture, encode_picture, read_picture
+from ..core.files import shipped
+from ..media import read_picture
+from ..restore.audit import audit
 from ..restore.caching import OpenPhoto
 from ..restore.restorer import Restorer
 from ..restore.results import Result
 from ..restore.settings import Settings
-from .scratch import Scratch, Upload
+from .scratch import Scratch
 from .settings import DemoSettings
+from .state import Upload
 
 OPEN_PHOTO_BYTES = 2**30
 
@@ -27,17 +28,24 @@ class Choices:
     weights: str
     settings: Settings
 
+    def but(self, **changes: Any) -> "Choices":
+        return Choices(self.weights, replace(self.settings, **changes))
+
 
 @dataclass(slots=True)
 class _Entry:
     photo: OpenPhoto
-    latest: Result | None = None
+    latest: tuple[Any, Result] | None = None
 
     @property
     def nbytes(self) -> int:
-        result = self.latest
-        shown = result.image.nbytes + sum(2 * face.crop.nbytes for face in result.faces) if result else 0
-        return self.photo.nbytes + shown
+        return self.photo.nbytes + (self.latest[1].image.nbytes if self.latest else 0)
+
+    def result(self, recipe: Any, work: Callable[[], Result]) -> Result:
+        latest = self.latest
+        if latest is None or latest[0] != recipe:
+            latest = self.latest = recipe, work()
+        return latest[1]
 
 
 class Workspace:
@@ -46,6 +54,11 @@ class Workspace:
         self.first_weights = next(iter(restorers))
         self._open: dict[tuple[Path, str], _Entry] = {}
         self._lock = threading.Lock()
+
+    def path(self, visitor: str, upload: Upload) -> Path:
+        if upload.is_example:
+            return shipped("examples") / upload.name
+        return self.scratch.find(visitor, upload.entry, upload.name)
 
     def choices(self, weights: str | None = None, **values: Any) -> Choices:
         """Checked. A value that is None, or the checkpoint's own, is left at its default."""
@@ -56,29 +69,38 @@ class Workspace:
         changes = {name: v for name, v in values.items() if v is not None and v != getattr(usual, name)}
         return Choices(weights, Settings(**changes))
 
-    def limited(self, settings: Settings) -> Settings:
-        return replace(settings, max_megapixels=self.limits.max_megapixels, max_faces=self.limits.max_faces)
+    def settings(self, choices: Choices) -> Settings:
+        """With the checkpoint's defaults and the demo's limits."""
+        limited = choices.but(max_megapixels=self.limits.max_megapixels, max_faces=self.limits.max_faces)
+        return self.restorers[choices.weights].resolve(limited.settings)
 
-    def restore(self, upload: Upload, choices: Choices) -> tuple[OpenPhoto, Result]:
-        key, restorer = (upload.path, choices.weights), self.restorers[choices.weights]
-        settings = restorer.resolve(self.limited(choices.settings))
-        entry = self._open.get(key) or _Entry(
-            OpenPhoto(restorer.pipeline, read_picture(upload.path, settings.max_megapixels))
-        )
-        result = entry.latest
-        if result is None or result.settings != settings:
-            result = entry.latest = entry.photo.restore(settings)
-        self._remember(key, entry)
-        return entry.photo, result
+    def photo(self, path: Path, choices: Choices, monitor: Monitor = UNHEARD) -> OpenPhoto:
+        return self._entry(path, choices.weights, monitor).photo
 
-    def keep_png(self, upload: Upload, ending: str, picture: Picture) -> str:
-        return self.scratch.keep(f"{Path(upload.file_name).stem}_{ending}.png", encode_picture(picture))
+    def restore(self, path: Path, choices: Choices, monitor: Monitor = UNHEARD) -> Result:
+        entry, settings = self._entry(path, choices.weights, monitor), self.settings(choices)
+        result = entry.result(settings, partial(entry.photo.restore, settings, monitor))
+        self._remember((path, choices.weights), entry)
+        return result
+
+    def audit(self, before: Path, after: Path, choices: Choices, monitor: Monitor) -> Result:
+        entry, settings = self._entry(before, choices.weights, monitor), self.settings(choices)
+        pipeline = replace(self.restorers[choices.weights].pipeline, monitor=monitor)
+        return entry.result((after, settings), partial(audit, pipeline, entry.photo.picture, after, settings))
 
     def sweep(self) -> None:
         """Delete old files, and forget the photos that were among them."""
         self.scratch.sweep(60 * self.limits.keep_minutes)
         with self._lock:
             self._open = {key: entry for key, entry in self._open.items() if key[0].exists()}
+
+    def _entry(self, path: Path, weights: str, monitor: Monitor) -> _Entry:
+        if (entry := self._open.get((path, weights))) is None:
+            with monitor.stage("read"):
+                picture = read_picture(path, self.limits.max_megapixels, partial(monitor.advance, "read"))
+            entry = _Entry(OpenPhoto(self.restorers[weights].pipeline, picture))
+        self._remember((path, weights), entry)
+        return entry
 
     def _remember(self, key: tuple[Path, str], entry: _Entry) -> None:
         """Past the budget, the photos unused for longest go. The one in use stays, whatever its size."""

@@ -1,32 +1,65 @@
 import math
 import os
+import re
 import shutil
 import socket
+import sys
+import sysconfig
 import tempfile
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, nullcontext
+from itertools import count
 from pathlib import Path
 
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter
 from playwright.sync_api import expect, sync_playwright
 
 from codeformer_evidential import Restorer
 from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings
+from codeformer_evidential.faces.preparation import PreparationNetwork
 from codeformer_evidential.models import load_checkpoint, save_checkpoint
 from codeformer_evidential.risk.calibration import Calibration
 from codeformer_evidential.risk.head import RiskHead
 from codeformer_evidential.risk.ood import OodNetwork
 
 
+def needed(found, name):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return found
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds one on the PATH, or beside this Python."""
+    places = os.pathsep.join([os.environ["PATH"], sysconfig.get_path("scripts")])
+    return lambda name: needed(shutil.which(name, path=places), name)
+
+
 @pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+def browser(program):
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-gpu"])
+
+
+@pytest.fixture(scope="session")
+def serious_faults():
+    """What axe-core finds in a page. `npm install --prefix .venv axe-core` installs it."""
+    script = Path(sys.prefix, "node_modules/axe-core/axe.min.js")
+    needed(script.exists(), "axe-core")
+
+    def find(page):
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(script.read_text(encoding="utf-8"))
+        found = page.evaluate("axe.run({ resultTypes: ['violations'] }).then((all) => all.violations)")
+        serious = (fault for fault in found if fault["impact"] in ("serious", "critical"))
+        return [(fault["id"], node["html"][:200]) for fault in serious for node in fault["nodes"]]
+
+    return find
 
 
 @pytest.fixture(scope="module")
@@ -43,12 +76,12 @@ def visit(browser):
 
         with browser.new_page(**options) as page:
             page.set_default_timeout(60_000)
-            page.route(lambda url: not url.startswith((address, "file:")), only_ours)
+            page.route(re.compile(f"^(?!{re.escape(address)}|file:)"), only_ours)
             page.on("console", lambda entry: entry.type == "error" and faults.append(entry.text))
             page.on("pageerror", lambda error: faults.append(error))
             page.goto(address)
             yield page
-            assert faults == []
+            assert [fault for fault in faults if "ERR_INTERNET_DISCONNECTED" not in str(fault)] == []
 
     return visiting
 
@@ -64,14 +97,14 @@ def free_port():
 
 @pytest.fixture(scope="session")
 def graded_weights(tiny_weights):
-    """A calibration that gives every face a risk of 20, and a warning."""
-    head = RiskHead()
+    """A calibration that gives every face a high risk, a low likeness and a warning."""
+    head, preparation = RiskHead(), PreparationNetwork()
     with torch.no_grad():
-        for parameter in head.parameters():
+        for parameter in (*head.parameters(), *preparation.parameters()):
             parameter.zero_()
-        head.direct.bias += math.log(20) - 2
+        head.direct.bias += torch.tensor([math.log(20) - 2, math.log(20) - 2, 2])
     calibration = Calibration(
-        head=head, familiarity=OodNetwork(), level=0.9, bound_factor=2.0, strange_above=-1e9
+        head=head, familiarity=OodNetwork(), preparation=preparation, bound_factor=2.0, strange_above=-1e9
     )
     path = tiny_weights.with_name("graded.safetensors")
     save_checkpoint(calibration.stored_in(load_checkpoint(tiny_weights)), path)
@@ -102,11 +135,35 @@ def address(restorers, free_port, temporary):
         yield address
 
 
+@pytest.fixture
+def held(restorer, monkeypatch):
+    """Inside it, the network finishes only so many more faces, and the others wait."""
+
+    @contextmanager
+    def holding(free=0):
+        def decode(*arguments):
+            if next(calls) >= free:
+                released.wait(120)
+            return real(*arguments)
+
+        real, calls, released = restorer.runtime.decode, count(), threading.Event()
+        with monkeypatch.context() as patch:
+            # The runtime's lock would keep the free faces waiting too.
+            patch.setattr(restorer.runtime, "_lock", nullcontext())
+            patch.setattr(restorer.runtime, "decode", decode)
+            try:
+                yield
+            finally:
+                released.set()
+
+    return holding
+
+
 @pytest.fixture(scope="session")
 def couple(portrait, tmp_path_factory):
-    """Two faces: one in each half."""
+    """Two faces: one in each half. The detector is less sure of the left."""
     left, photo = Image.open(portrait), Image.new("RGB", (614, 360))
-    photo.paste(left)
+    photo.paste(left.filter(ImageFilter.GaussianBlur(4)))
     photo.paste(left.transpose(Image.Transpose.FLIP_LEFT_RIGHT), (307, 0))
     photo.save(path := tmp_path_factory.mktemp("photos") / "Tom & Ånn's (1950).png")
     return path

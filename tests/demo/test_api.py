@@ -47,7 +47,7 @@ def http(address):
 
 
 def call(http, path):
-    """Name a file without uploading it, which the ordinary client never does."""
+    """Name a file without uploading it, with as many values as the first release took."""
     sent = {"path": str(path), "meta": {"_type": "gradio.FileData"}}
     return http.post("call/restore", json={"data": [sent, *[None] * 7]})
 
@@ -56,7 +56,9 @@ def test_the_route_is_the_only_one_and_keeps_its_parameters(client):
     routes = client.view_api(return_format="dict")["named_endpoints"]
     assert list(routes) == ["/restore"]
     names = " ".join(parameter["parameter_name"] for parameter in routes["/restore"]["parameters"])
-    assert names == "photo fidelity_weight upscale strength top_t vacuity_threshold skip_faces weights"
+    assert names.startswith(
+        "photo fidelity_weight upscale strength top_t vacuity_threshold skip_faces weights "
+    )
 
 
 def test_a_turned_16_bit_scan_gives_the_very_file_that_the_command_writes(
@@ -89,6 +91,16 @@ def test_a_turned_16_bit_scan_gives_the_very_file_that_the_command_writes(
     assert [face["grade"] for face in faces] == ["uncalibrated"]
 
 
+def test_it_takes_the_later_settings(client, restorer, portrait, tmp_path):
+    Image.open(portrait).crop((30, 10, 286, 266)).save(face := tmp_path / "face.png")
+    result, _, [record] = client.predict(handle_file(face), has_aligned=True, max_risk=0, api_name="/restore")
+    assert (Image.open(result).size, record["box"]) == ((512, 512), [0, 0, 256, 256])
+    assert "above the limit of 0" in record["untouched"]
+    Image.fromarray(np.indices((360, 307))[0] < 150).save(mask := tmp_path / "mask.png")
+    result, *_ = client.predict(handle_file(portrait), protect_mask=handle_file(mask), api_name="/restore")
+    np.testing.assert_array_equal(Image.open(result), restorer.restore(portrait, protect_mask=mask).image)
+
+
 def test_eight_visitors_at_once_each_get_their_own_result(connect, restorer, portrait, tmp_path):
     """All call their file the same, and each pair sends the same photo with different settings."""
     visits = []
@@ -112,6 +124,9 @@ def test_eight_visitors_at_once_each_get_their_own_result(connect, restorer, por
         ({"fidelity_weight": 2}, "from 0 to 1"),
         ({"upscale": 16}, "megapixels, above the limit"),
         ({"skip_faces": "<b>"}, "'&lt;b&gt;', but must be text with face numbers"),
+        ({"skip_faces": "1"}, "skip_faces names face 1, but the photo has 1"),
+        ({"only_faces": "0,7"}, "only_faces names face 7"),
+        ({"repair": "tears"}, "no repair called 'tears'"),
         ({"weights": "mine.safetensors"}, "must be one of"),
     ],
 )
@@ -136,13 +151,20 @@ def test_a_file_that_was_not_uploaded_is_neither_restored_nor_served(http, portr
 
 def test_a_web_address_is_not_fetched(http):
     with socket.create_server(("127.0.0.1", 0)) as ours:
-        answer = call(http, f"http://127.0.0.1:{ours.getsockname()[1]}/photo.jpg")
-        assert (answer.status_code, select.select([ours], [], [], 0)[0]) == (400, [])
+        url = f"http://127.0.0.1:{ours.getsockname()[1]}/photo.jpg"
+        answer, relayed = call(http, url), http.get(f"file={url}")
+        assert (answer.status_code, relayed.status_code, select.select([ours], [], [], 0)[0]) == (
+            400,
+            403,
+            [],
+        )
     assert "fetches nothing" in answer.text
 
 
-def test_the_server_keeps_the_upload_limit_too(http):
+def test_the_server_keeps_the_upload_limit_too(http, address):
     assert http.post("upload", files={"files": ("a.jpg", bytes(2 * 2**20 + 1))}).status_code == 413
+    http.get(address)
+    assert http.put(f"{address}demo/upload?name=a.jpg", content=bytes(2 * 2**20 + 1)).status_code == 413
 
 
 def test_it_answers_only_to_its_own_names(http):

@@ -4,6 +4,7 @@ import numpy as np
 
 from codeformer_evidential.media import read_picture
 from codeformer_evidential.restore import caching, plan
+from codeformer_evidential.restore.repair import scratches
 from codeformer_evidential.restore.settings import Settings
 
 
@@ -26,3 +27,21 @@ def test_a_change_repeats_only_the_stages_that_it_affects_and_gives_the_same_pix
         fresh = restorer.restore(couple, **changes)
         np.testing.assert_array_equal(result.image, fresh.image)
         np.testing.assert_array_equal(result.faces[0].alternatives, fresh.faces[0].alternatives)
+
+
+def test_a_switch_or_a_stroke_repeats_only_the_repairs_from_it_on(restorer, couple):
+    photo = caching.OpenPhoto(restorer.pipeline, picture := read_picture(couple))
+    corner = np.zeros(picture.pixels.shape[:2], bool)
+    corner[-6:, :6] = True
+    for changes, findings, fills in [
+        ({"repair": "scratches", "scratch_mask": corner[::-1]}, 1, 1),
+        ({"repair": "scratches", "scratch_mask": corner}, 0, 1),
+        ({"repair": "scratches,fading", "scratch_mask": corner}, 0, 0),
+    ]:
+        with (
+            patch.object(scratches, "find", wraps=scratches.find) as find,
+            patch.object(scratches, "fill", wraps=scratches.fill) as fill,
+        ):
+            result = photo.restore(Settings(**changes))
+        assert (find.call_count, fill.call_count) == (findings, fills)
+        np.testing.assert_array_equal(result.image, restorer.restore(couple, **changes).image)

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from codeformer_evidential.batch import read_manifest, restore_folder
 from codeformer_evidential.batch.manifest import INTERRUPTED
 from codeformer_evidential.batch.report import write_report
 from codeformer_evidential.risk.grades import grade_of
@@ -110,6 +111,18 @@ def test_a_strip_of_any_release_has_its_captions(visit, tmp_path, panes):
         expect(page.locator("img")).to_have_js_property("naturalHeight", 8)
         captions = ["Before", "After", "Risk", "Invented"][:panes]
         expect(page.locator(".captions span:visible")).to_have_text(captions)
+
+
+@pytest.mark.slow
+def test_axe_finds_no_serious_fault(visit, serious_faults, restorers, graded_weights, portrait, tmp_path):
+    restore_folder(restorers[str(graded_weights)], portrait, tmp_path)
+    others = photo("torn.jpg", status="failed", error="Cut."), photo("calm.jpg", face(1.0, likeness=0.9))
+    with visit(report(tmp_path, *read_manifest(tmp_path), *others, waiting=["later.jpg"])) as page:
+        page.get_by_role("button", name="Invented").click()
+        expect(page.get_by_alt_text("The restored photo")).to_have_attribute("src", re.compile("invented"))
+        for scheme in "light", "dark":
+            page.emulate_media(color_scheme=scheme)
+            assert serious_faults(page) == []
 
 
 def test_odd_names_stay_text_and_their_pictures_load(visit, tmp_path):

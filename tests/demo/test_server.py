@@ -14,7 +14,9 @@ import psutil
 import pytest
 
 from codeformer_evidential.core.errors import InputError, OutputError, SettingsError
-from codeformer_evidential.demo.scratch import Scratch, Upload
+from codeformer_evidential.demo.album import distinct
+from codeformer_evidential.demo.command import for_powershell
+from codeformer_evidential.demo.scratch import Scratch, file_name
 from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings
 from codeformer_evidential.demo.workspace import Workspace
@@ -22,8 +24,9 @@ from codeformer_evidential.demo.workspace import Workspace
 pytestmark = pytest.mark.usefixtures("temporary")
 
 
-def upload(address, photo):
-    answer = httpx.post(f"{address}gradio_api/upload", files={"files": photo.read_bytes()}, trust_env=False)
+def upload(address, photo, cookies=None):
+    files = {"files": photo.read_bytes()}
+    answer = httpx.post(f"{address}gradio_api/upload", files=files, cookies=cookies, trust_env=False)
     return Path(answer.json()[0])
 
 
@@ -33,19 +36,21 @@ def scratch():
         yield scratch
 
 
+@pytest.mark.slow
 def test_app_py_listens_on_loopback_and_deletes_its_uploads_at_exit(
     tiny_weights, portrait, free_port, tmp_path
 ):
     app, port = portrait.parents[1] / "app.py", free_port()
     command = [sys.executable, app, "--port", str(port), "--weights", tiny_weights]
-    with subprocess.Popen(
-        command, env=os.environ | {"TMPDIR": str(tmp_path)}, stdout=subprocess.PIPE, text=True
-    ) as demo:
+    variables = os.environ | {"TMPDIR": str(tmp_path), "CODEFORMER_EVIDENTIAL_PASSWORD": "sesame"}
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as demo:
         try:
-            assert (address := f"http://127.0.0.1:{port}/") in demo.stdout.readline()
+            address = f"http://127.0.0.1:{port}/"
+            assert address in demo.stdout.readline()
             listening = [c.laddr for c in psutil.Process(demo.pid).net_connections() if c.status == "LISTEN"]
             assert listening == [("127.0.0.1", port)]
-            assert upload(address, portrait).read_bytes() == portrait.read_bytes()
+            cookies = httpx.post(f"{address}login", data={"password": "sesame"}, trust_env=False).cookies
+            assert cookies and upload(address, portrait, cookies).read_bytes() == portrait.read_bytes()
             assert list(tmp_path.glob("codeformer-demo-*"))
         finally:
             demo.terminate()
@@ -92,25 +97,27 @@ def test_a_port_in_use_is_named(restorers):
 
 def test_a_photo_in_use_stays_and_an_unused_one_is_forgotten(restorers, scratch, portrait):
     workspace = Workspace(restorers, DemoSettings(keep_minutes=1), scratch)
-    used, unused = ({"path": scratch.keep(name, portrait.read_bytes()), "orig_name": name} for name in "ab")
-    first = scratch.uploaded(unused)
-    photo = workspace.restore(first, workspace.choices())[0]
-    assert workspace.restore(first, workspace.choices())[0] is photo
-    for sent in used, unused:
-        os.utime(sent["path"], (0, time.time() - 61))
-    scratch.uploaded(used)
-    workspace.sweep()
-    assert Path(used["path"]).exists()
-    with pytest.raises(InputError, match="add it again"):
-        scratch.uploaded(unused)
+    used, unused = (scratch.keep("ann", "a.jpg", portrait.read_bytes() + end) for end in (b"", b"\0"))
+    photo = workspace.photo(unused, choices := workspace.choices())
+    assert workspace.photo(unused, choices) is photo
+    with scratch.holding("ann", "job") as job:
+        for entry in used.parent, unused.parent, job:
+            os.utime(entry, (0, time.time() - 61))
+        scratch.find("ann", used.parent.name, "a.jpg")
+        workspace.sweep()
+        assert used.exists() and job.exists()
+    with pytest.raises(InputError, match=r"a\.jpg was deleted"):
+        scratch.find("ann", unused.parent.name, "a.jpg")
     with pytest.raises(InputError, match="Cannot read"):
-        workspace.restore(first, workspace.choices())
+        workspace.photo(unused, choices)
 
 
-def test_only_uploads_are_opened(scratch, portrait):
-    for path in portrait, scratch.served / ".." / "lock":
-        with pytest.raises(InputError, match="Only an uploaded"):
-            scratch.uploaded({"path": str(path), "orig_name": "a.jpg"})
+def test_a_visitor_finds_only_their_own_files(scratch):
+    entry = scratch.keep("ann", "a.jpg", b"").parent.name
+    scratch.keep("bob", "b.jpg", b"b")
+    for named in (entry, "a.jpg"), (f"../ann/{entry}", "a.jpg"), ("..", "lock"), ("..", f"ann/{entry}/a.jpg"):
+        with pytest.raises(InputError):
+            scratch.find("bob", *named)
 
 
 @pytest.mark.parametrize(
@@ -118,24 +125,40 @@ def test_only_uploads_are_opened(scratch, portrait):
     [
         ("Tom & 祖母.jpg", "Tom & 祖母.jpg"),
         ("../a\\b.jpg", ".._a_b.jpg"),
-        ("..", "stored.jpg"),
-        ("é" * 101, "stored.jpg"),
+        ("..", "photo"),
+        ("é" * 200 + ".jpg", "é" * 90 + ".jpg"),
+        ("CON.png", "CON_.png"),
+        ("nul .old.jpg", "nul_ .old.jpg"),
+        ("com¹.tif", "com¹_.tif"),
+        ("conrad.jpg", "conrad.jpg"),
     ],
 )
-def test_a_visitors_name_is_never_a_path(name, expected):
-    assert Upload(Path("stored.jpg"), name).file_name == expected
+def test_a_visitors_name_is_never_a_path_or_a_device(name, expected):
+    assert file_name(name) == file_name(expected) == expected
+
+
+def test_a_namesake_never_takes_another_uploads_name():
+    names = ["a.jpg", "A.jpg", "a (2).png", "a.jpg", "a.png"]
+    assert distinct(names) == ["a.jpg", "A (3).jpg", "a (2).png", "a (4).jpg", "a.png"]
+
+
+def test_a_name_stays_text_in_powershell():
+    words = ["C:\\My Tools\\run.exe", "restore", "--skip-faces", "0,2", "-i", "Ann’s $(a)'.jpg"]
+    assert (
+        for_powershell(words) == "& 'C:\\My Tools\\run.exe' restore --skip-faces '0,2' -i 'Ann’’s $(a)''.jpg'"
+    )
 
 
 def test_closing_waits_for_work_and_refuses_more():
     scratch = Scratch()
-    with scratch.workspace() as folder:
+    with scratch.holding("ann", "job") as folder:
         (stopping := threading.Thread(target=scratch.close)).start()
         scratch.closing.wait()
         stopping.join(0.1)
         (folder / "late").touch()
     stopping.join()
     with pytest.raises(OutputError, match="stopping"):
-        scratch.keep("later", b"")
+        scratch.keep("ann", "later", b"")
     assert not scratch.root.exists()
 
 

@@ -1,0 +1,84 @@
+"""All that a visitor has chosen. The page owns it, and sends it whole with every question.
+
+The pictures, the command and the downloads are each a function of it, so they cannot disagree.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from ..faces import Detection
+from ..restore.results import Layer
+from ..restore.settings import Box
+
+EXAMPLES = {
+    "grace-hopper.jpg": "Grace Hopper (US Navy)",
+    "eileen-collins-sepia.jpg": "Eileen Collins (NASA)",
+    "worn-print.jpg": "A faded and cracked print (NASA)",
+}
+
+_SAME_FACE = 0.5
+_Share = Annotated[float, Field(ge=-10, le=10)]
+
+
+class Upload(BaseModel, frozen=True):
+    entry: str
+    name: str
+    """As the visitor called it: any text at all."""
+
+    @property
+    def is_example(self) -> bool:
+        return self.entry == self.name in EXAMPLES
+
+
+class Stroke(BaseModel, frozen=True):
+    tool: Literal["scratch_mask", "keep_mask", "protect_mask", "eraser"]
+    width: Annotated[float, Field(gt=0, le=1)]
+    """As a share of the photo's width."""
+
+    points: Annotated[tuple[tuple[_Share, _Share], ...], Field(min_length=1)]
+    """As shares of its width and height."""
+
+
+class Edits(BaseModel, frozen=True):
+    """What belongs to one photo. A face is known by its box, because its number changes with the search."""
+
+    ticks: tuple[tuple[Box, bool], ...] = ()
+    """Each click on a face's checkbox, in order."""
+
+    strokes: tuple[Stroke, ...] = ()
+    alternatives_of: Box | None = None
+    codes_of: Box | None = None
+
+    def skipped(self, found: Sequence[Detection]) -> list[int]:
+        ticked = {number_at(box, found): on for box, on in self.ticks}
+        return [number for number in range(len(found)) if not ticked.get(number, True)]
+
+
+class State(BaseModel, frozen=True):
+    tab: Literal["photo", "album", "audit"] = "photo"
+    controls: dict[str, Any] = {}
+    """As the settings panel holds them, unchecked."""
+
+    photo: Upload | None = None
+    edits: Edits = Edits()
+    album: tuple[Upload, ...] = ()
+    before: Upload | None = None
+    after: Upload | None = None
+
+    view: Literal["compare", "heatmap", "brush", "codes"] = "compare"
+    layer: Layer = "risk"
+    opacity: Annotated[float, Field(ge=0, le=1)] = 0.75
+    zoomed: bool = False
+
+
+def number_at(box: Box | None, found: Sequence[Detection]) -> int | None:
+    """The face that is where `box` was, if there still is one."""
+    if box is None or not found:
+        return None
+    earlier = Detection.upright_in(box)
+    shares = [
+        earlier.overlap(face) * min(earlier.area, face.area) / max(earlier.area, face.area) for face in found
+    ]
+    return shares.index(max(shares)) if max(shares) > _SAME_FACE else None
