@@ -90,8 +90,8 @@ def default_batch_size(device: torch.device) -> int:
 
 
 def has_fast_int8() -> bool:
-    """VNNI without AMX, whose bfloat16 is quicker still."""
-    return torch.cpu._is_vnni_supported() and not torch.cpu._is_amx_tile_supported()
+    """VNNI without bfloat16, which is about as quick and more exact."""
+    return torch.cpu._is_vnni_supported() and not has_native_bfloat16(torch.device("cpu"))
 
 
 def import_onnxruntime() -> Any:

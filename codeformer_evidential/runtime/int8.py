@@ -1,7 +1,7 @@
 """The network with int8 convolutions, in ONNX Runtime. Its graph is built from the layers: nothing is traced.
 
-Maps are (1, H, W, C), as the int8 kernels want them. Attention, normalisation, the last convolution and the
-evidence stay in float32.
+Maps are (1, H, W, C), as the int8 kernels want them. Attention, normalisation, the first and last
+convolutions and the evidence stay in float32.
 """
 
 from collections.abc import Sequence
@@ -33,15 +33,19 @@ class Int8CodeFormer(CodeFormer):
         self.quantize, self.idx_pred_layer = network.quantize, network.idx_pred_layer
         network.requires_grad_(False)
         self._sizes = sorted(network.architecture.fusion)
+        # The encoder judges the blur by the finest detail, and would take rounding noise in these for that.
+        stem = nn.Sequential(*list(network.encoder.blocks)[: min([2, *network.encoder.taps])])
+        self._stem = stem.to(memory_format=torch.channels_last)
         self._encoder, self._generator = (
-            _Graph(network, ranges).encoder(),
+            _Graph(network, ranges).encoder(len(stem)),
             _Graph(network, ranges).generator(),
         )
 
     def predict(self, images: Tensor) -> Prediction:
         faces = []
         for image in F.pixel_unshuffle(images, self.architecture.patch).split(1):
-            tokens, *maps = map(torch.from_numpy, _run(self._encoder, [image]))
+            x = self._stem(image.contiguous(memory_format=torch.channels_last))
+            tokens, *maps = map(torch.from_numpy, _run(self._encoder, [x]))
             latent, *features = (x.permute(0, 3, 1, 2) for x in maps)
             faces.append(
                 self.classify(tokens[None], latent, dict(zip(self._sizes[::-1], features, strict=True)))
@@ -86,11 +90,12 @@ class _Graph:
         # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights would overflow.
         self._largest = 127 if torch.cpu._is_vnni_supported() else 63
 
-    def encoder(self) -> Any:
-        """From the image, folded into patches, to the transformer's tokens, the latent and the features."""
+    def encoder(self, first: int) -> Any:
+        """From the input of block `first` to the transformer's tokens, the latent and the features."""
         network, patch = self._network, self._network.architecture.patch
-        x, features = self._input(FACE_SIZE // patch, 3 * patch**2), []
-        for index, block in enumerate(network.encoder.blocks):
+        width = network.encoder.blocks[0].get_parameter("weight").shape[0]
+        x, features = self._input(FACE_SIZE // patch, width), []
+        for index, block in list(enumerate(network.encoder.blocks))[first:]:
             x = self._layer(block, x)
             features += [x.node] * (index in network.encoder.taps)
         tokens = self._linear(self._reshaped(x.node, GRID_SIZE**2, -1), network.feat_emb)

@@ -12,15 +12,18 @@ from .tiles import Bundled, as_pixels, halved, is_grey, tiles
 MARK, HOLE = 1, 2
 """In a map of what to fill. The photo may show through a mark, and never through a hole."""
 
-_CONTEXT = 64
+_CONTEXT = 96
 _EVEN, _STEPS = 128, 8
 """Log-odds are kept as bytes: even odds, and the steps to the unit."""
 
 _SURE = 2
-_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 1e-2), (3, 2, 0), (-0.5, -0.5, -1.3)
+_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 8e-3, 1.5e-2), (3, 1.3, 1, -0.3), (0.4, 0.4, 0.3, -1.6)
 """By the share of a photo that is `_SURE`: the log-odds that start a mark, and those at which it ends."""
 
 _SMALLEST_LEVEL = 150
+_COARSE_SCAN = 500_000
+"""Up to so many pixels, a badly worn print has cracks that the finder sees only at twice their size."""
+
 _GLANCE, _PLAIN = 100_000, 6e-4
 """Pixels in the thumbnail that tells whether a photo looks scratched, and the share that says so."""
 
@@ -65,6 +68,9 @@ def find(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> np.ndarray:
     """(H, W) bool."""
     odds = _at_any_scale(finder, pixels)
     wear = _above(odds, _SURE).mean()
+    if wear > _WEAR[-2] and odds.size <= _COARSE_SCAN:
+        larger = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+        np.maximum(odds, halved(log_odds(finder, larger)), out=odds)
     low, high = (float(np.interp(wear, _WEAR, levels)) for levels in (_EDGES, _SEEDS))
     return cv2.dilate(_hysteresis(odds, low, high), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))).view(
         bool

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import asdict, replace
 from importlib.util import find_spec
-from statistics import fmean
 
 import numpy as np
 import torch
@@ -143,22 +142,26 @@ class Fit:
         )
 
     def int8(self, calibration: Calibration, checkpoint: Checkpoint, device: torch.device) -> Calibration:
-        """The ranges, and what they cost on faces that are only small, where rounding shows most."""
+        """The ranges, and what they cost on the damage where that is most: small faces, or heavy blur."""
         draws = self._draws(min(self.count, _RANGE_FACES), "Measuring ranges for int8", 3)
         crops = (draw_pair(*each)[0] for each in draws)
         ranges = measure_ranges(checkpoint.network().to(device), crops, checkpoint.defaults)
         calibration = replace(calibration, ranges=ranges, int8_cost=None)
         if not (find_spec("onnx") and find_spec("onnxruntime")):
             return calibration
-        faces = map(read_face, self.faces.bounding[:_INT8_FACES])
-        pairs = [(resize(resize(face, (128, 128)), face.shape[:2]), face) for face in faces]
+        faces = list(map(read_face, self.faces.bounding[:_INT8_FACES]))
+        small = [(resize(resize(face, (128, 128)), face.shape[:2]), face) for face in faces]
+        heavy = [_pair(face, "heavy", number, self.options) for number, face in enumerate(faces)]
 
-        def score(precision: str, device: str) -> float:
+        def scores(precision: str, device: str) -> np.ndarray:
             runtime = TorchRuntime(calibration.stored_in(checkpoint), device, precision, 1)
             pipeline = replace(self._prepared_by(calibration), runtime=runtime)
-            return fmean(psnr(pipeline.draft(crop, self.base).blended(), face) for crop, face in pairs)
+            each = [psnr(pipeline.draft(crop, self.base).blended(), face) for crop, face in small + heavy]
+            return np.reshape(each, (2, -1)).mean(1)
 
-        return replace(calibration, int8_cost=score("float32", str(device)) - score("int8", "cpu"))
+        return replace(
+            calibration, int8_cost=float(max(scores("float32", str(device)) - scores("int8", "cpu")))
+        )
 
     def _prepared_by(self, calibration: Calibration) -> Pipeline:
         assert calibration.preparation
