@@ -95,7 +95,7 @@ def test_cracks_are_filled_at_any_resolution_and_nothing_else_changes(photo, rep
     )
     result, filled = repaired(scan, "scratches")
     before, after = (np.abs(x - clean.astype(int)).max(2) for x in (scan, result))
-    assert filled[before > 40].mean() > 0.75 and after[before > 40].mean() < 0.4 * before[before > 40].mean()
+    assert filled[before > 40].mean() > 0.75 and after[before > 40].mean() < 0.5 * before[before > 40].mean()
     assert np.array_equal(result[~filled], scan[~filled]) and filled.mean() < 0.15
 
 

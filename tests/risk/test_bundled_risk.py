@@ -47,7 +47,8 @@ def test_more_damage_gives_a_worse_grade(restore, clean_face):
     assert restore(cv2.resize(clean, (12, 12), interpolation=cv2.INTER_AREA)).grade == list(GRADES)[-1]
 
 
-def test_spoiling_the_eyes_raises_the_risk_there(restore, crop):
+def test_spoiling_the_eyes_raises_the_risk_there(restore, clean_face):
+    crop = damaged(clean_face(0), "light", 0)
     before = restore(crop).risk[EYES].mean()
     assert all(restore(spoiled).risk[EYES].mean() > before for spoiled in with_eyes_spoiled(crop).values())
 

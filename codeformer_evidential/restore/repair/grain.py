@@ -10,7 +10,7 @@ from .tiles import Bundled, as_pixels, is_grey, patches, tiles
 
 _PATCH = 96
 _CONTEXT = 64
-_DETAIL_CONTEXT = 16
+_DETAIL_CONTEXT = 32
 
 _FAINT = (0.2, 0.15, 0.1)
 """Levels of grain, JPEG loss and halftone. A photo below all three is left as it is."""

@@ -12,7 +12,7 @@ from .tiles import Bundled, as_pixels, halved, is_grey, tiles
 MARK, HOLE = 1, 2
 """In a map of what to fill. The photo may show through a mark, and never through a hole."""
 
-_CONTEXT = 96
+_CONTEXT = 64
 _EVEN, _STEPS = 128, 8
 """Log-odds are kept as bytes: even odds, and the steps to the unit."""
 

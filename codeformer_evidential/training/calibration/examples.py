@@ -24,7 +24,7 @@ ORDINARY = {"heavy": 0.2, "mild": 0.08, "light": 0.06, "old": 0.04, "small": 0.1
 
 _FILTERS = Image.Resampling.BOX, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS
 # With few smudges the head takes every smooth patch for an easy one, and blurring the eyes lowers their risk.
-_SMUDGED_SHARE = 0.2
+_SMUDGED_SHARE = 0.45
 _FADED_SHARE = 0.25
 
 
