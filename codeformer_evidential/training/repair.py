@@ -143,7 +143,7 @@ def _scratches_loss(network: networks.ScratchFinder, marked: Tensor, damaged: Te
 def _inpainting_sample(photo: np.ndarray, stock: Stock, side: int, rng: Generator) -> Sample:
     marked, clean, change = prints.marked_pair(photo, stock.some_sheets((1, 2, 2, 3), rng), side, rng)
     visible = change > rng.uniform(0.015, 0.06)
-    brushed = prints.lay_sheet(stock.some_sheets((1,), rng)[0], side, rng) > 0.3
+    brushed: np.ndarray = prints.lay_sheet(stock.some_sheets((1,), rng)[0], side, rng) > 0.3
     marks, brushed = (
         cv2.dilate(mask.astype(np.float32), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width)))
         for mask, width in ((visible, rng.choice([3, 3, 3, 5])), (brushed, rng.choice([1, 3, 7, 13])))

@@ -17,12 +17,12 @@ _EVEN, _STEPS = 128, 8
 """Log-odds are kept as bytes: even odds, and the steps to the unit."""
 
 _SURE = 2
-_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 8e-3, 1.5e-2), (3, 1.3, 1, -0.3), (0.4, 0.4, 0.3, -1.6)
+_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 8e-3), (3, 1.3, 1), (0.4, 0.4, 0.3)
 """By the share of a photo that is `_SURE`: the log-odds that start a mark, and those at which it ends."""
 
 _SMALLEST_LEVEL = 150
-_COARSE_SCAN = 500_000
-"""Up to so many pixels, a badly worn print has cracks that the finder sees only at twice their size."""
+_COARSE_SCAN, _CRACKED, _FAINT = 200_000, 0.012, (-1.6, -0.3)
+"""In so few pixels, a print with so much wear also has faint cracks, which show best at twice their size."""
 
 _GLANCE, _PLAIN = 100_000, 6e-4
 """Pixels in the thumbnail that tells whether a photo looks scratched, and the share that says so."""
@@ -68,13 +68,11 @@ def find(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> np.ndarray:
     """(H, W) bool."""
     odds = _at_any_scale(finder, pixels)
     wear = _above(odds, _SURE).mean()
-    if wear > _WEAR[-2] and odds.size <= _COARSE_SCAN:
+    marks = _hysteresis(odds, *(float(np.interp(wear, _WEAR, levels)) for levels in (_EDGES, _SEEDS)))
+    if wear > _CRACKED and odds.size <= _COARSE_SCAN:
         larger = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
-        np.maximum(odds, halved(log_odds(finder, larger)), out=odds)
-    low, high = (float(np.interp(wear, _WEAR, levels)) for levels in (_EDGES, _SEEDS))
-    return cv2.dilate(_hysteresis(odds, low, high), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))).view(
-        bool
-    )
+        marks |= _hysteresis(np.maximum(log_odds(finder, pixels), halved(log_odds(finder, larger))), *_FAINT)
+    return cv2.dilate(marks, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))).view(bool)
 
 
 def looks_scratched(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> bool:
