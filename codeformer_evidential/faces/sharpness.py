@@ -19,7 +19,7 @@ def sharpness(crops: Tensor, restored: Tensor) -> Tensor:
     """
     detail, noise, evenness = _readings(luma(crops[_FEATURES]), luma(restored[_FEATURES]))
     return (
-        smoothstep(detail, 0.78, 1.0) * (1 - smoothstep(noise, 0.64, 0.78)) * smoothstep(evenness, 0.6, 0.67)
+        smoothstep(detail, 0.95, 1.18) * (1 - smoothstep(noise, 0.64, 0.78)) * smoothstep(evenness, 0.6, 0.67)
     )
 
 

@@ -97,13 +97,13 @@ def as_xml(text: object) -> str:
 
 
 def merged(xmp: bytes, under: bytes) -> bytes:
-    """`xmp`, and the properties of `under` that it lacks."""
+    """The properties of `under` that `xmp` lacks, and then `xmp`: a simple reader takes the first region."""
     if not (xmp and under):
         return xmp or under
     upper, lower = parse(xmp), parse(under)
     taken = {name_of(node) for node in properties(upper)}
     remove_where(lower, lambda node: name_of(node) in taken)
-    return serialise(upper + lower)
+    return serialise(lower + upper)
 
 
 def split(xmp: bytes, room: int) -> tuple[bytes, bytes]:
