@@ -201,10 +201,15 @@ const desk = (() => {
     });
   }
 
+  // Gradio may announce its first tab as it starts, which would replace the one that a reload has kept.
+  let touched = false;
+  for (const kind of ["click", "keydown"]) addEventListener(kind, () => (touched = true), true);
+
   const named = (names, values) => Object.fromEntries(names.map((name, place) => [name, values[place] ?? null]));
   return {
     state, change, draw,
     addStroke: (stroke) => edit({ strokes: [...edits().strokes, stroke] }),
+    select: (tab) => void (touched && change({ tab })),
     show: (view) => void (state.tab === "photo" && change({ view })),
     set: (names, values) => void (opened && change({ controls: named(names, values) })),
     // After a reload, the panel gets back what it held, unless the demo now has other weights.

@@ -87,7 +87,7 @@ def build_page(workspace: Workspace) -> gr.Blocks:
                     for name, (label, chooser) in choosers.items():
                         with gr.Tab(label, id=name, render_children=True) as tab:
                             _html(f'<div class="choosers">{chooser}</div>')
-                        tab.select(None, js=f"() => desk.change({{ tab: '{name}' }})", **IN_THE_PAGE)
+                        tab.select(None, js=f"() => desk.select('{name}')", **IN_THE_PAGE)
                 _html(_STATUS + '<div id="message" data-slot="message" role="status"></div>')
                 # On a phone, the stage stays in view for as long as the rest of this column does.
                 with gr.Column(elem_id="bench"):
