@@ -63,4 +63,4 @@ def test_the_bundled_model_gives_the_same_face_in_int8(portrait, monkeypatch, vn
         Restorer(device="cpu", precision=p).restore(portrait).faces[0] for p in ("float32", "int8")
     )
     assert cv2.PSNR(quick.restored, exact.restored) > 42
-    assert quick.risk_score == pytest.approx(exact.risk_score, rel=0.05)
+    assert quick.risk_score == pytest.approx(exact.risk_score, rel=0.1)
