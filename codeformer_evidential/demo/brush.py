@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from ..restore.heatmaps import filled_at
 from .state import Stroke
 
 MASKS = {"scratch_mask": "fill", "keep_mask": "keep", "protect_mask": "protect"}
@@ -36,7 +37,7 @@ def overlay(strokes: Sequence[Stroke], filled: np.ndarray | None, size: tuple[in
     """A transparent PNG of this size: the strokes, and all that was `filled`, however thin."""
     masks, colours = _masks(strokes, size), np.zeros((*size[::-1], 4), np.uint8)
     if filled is not None:
-        masks["scratch_mask"] = cv2.resize(filled * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
+        masks["scratch_mask"] = filled_at(filled, size)
     for setting, mask in masks.items():
         colours[mask] = *_COLOURS[setting], 140
     return _png(colours)

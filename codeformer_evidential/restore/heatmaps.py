@@ -46,7 +46,7 @@ def photo_heatmap(
         canvas.paste(_tinted(face, layer, opacity), everywhere, face.to_crop, shape=head_mask(face.restored))
     if layer in _SHOW_FILLS and result.invented is not None:
         guess = colourise(np.full((1, 1), SCALES[layer].top), SCALES[layer])
-        filled = _filled(result.invented, grey.shape[1::-1])
+        filled = filled_at(result.invented, grey.shape[1::-1])
         canvas.pixels[filled] = overlay(small, guess, opacity)[filled]
     return _labelled(canvas.pixels, result.faces, layer, opacity) if legend else canvas.pixels
 
@@ -70,11 +70,11 @@ def photo_map(result: Result, layer: Layer = "risk") -> np.ndarray:
                 out=region,
             )
     if layer in _SHOW_FILLS and result.invented is not None:
-        np.maximum(whole, SCALES[layer].top, out=whole, where=_filled(result.invented, size))
+        np.maximum(whole, SCALES[layer].top, out=whole, where=filled_at(result.invented, size))
     return whole
 
 
-def _filled(invented: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+def filled_at(invented: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """At (width, height). A mark thinner than a pixel still shows."""
     return cv2.resize(invented.view(np.uint8) * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
 
