@@ -31,12 +31,13 @@ def main() -> int:
     parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
     parser.add_argument("--repeats", type=int, default=3, help="Timed passes, after one to warm up.")
     parser.add_argument("--against", type=Path, metavar="DIR", help="The checkout that `earlier` runs.")
+    parser.add_argument("--faces", type=int, default=24, help="How many of each set `quality` restores.")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():
         parser.error(f"{unknown.pop()} is not one of {', '.join(PARTS)}")
     print(machine(arguments.device))
     with tempfile.TemporaryDirectory() as scratch:
-        run = Run(Path(scratch), arguments.device, arguments.repeats, arguments.against)
+        run = Run(Path(scratch), arguments.device, arguments.repeats, arguments.against, arguments.faces)
         met = [PARTS[name](run) for name in arguments.parts or USUAL]
     return 0 if all(met) else 1
 

@@ -27,6 +27,7 @@ class Run:
     device: str
     repeats: int
     against: Path | None = None
+    faces: int = 24
 
 
 def machine(name: str) -> str:

@@ -27,9 +27,9 @@ from codeformer_evidential.models import (
     save_checkpoint,
 )
 from codeformer_evidential.runtime import Decoding
+from codeformer_evidential.runtime.kernels.int8 import measure_ranges
 from codeformer_evidential.runtime.loading import load_runtime
 from codeformer_evidential.runtime.pytorch import TorchRuntime
-from codeformer_evidential.runtime.quantisation import measure_ranges
 
 from .measuring import Run, Stopwatch, alone, median_seconds, print_table, seconds, verdict
 

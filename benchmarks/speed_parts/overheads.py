@@ -7,8 +7,8 @@ from typing import Any
 
 from codeformer_evidential import Restorer
 from codeformer_evidential.cli import prefer_huge_pages
-from codeformer_evidential.core.devices import has_fast_int8
 from codeformer_evidential.runtime import Decoding
+from codeformer_evidential.runtime.kernels.int8 import has_vnni
 
 from .measuring import Run, print_table, seconds, verdict
 from .networks import crop, official_file
@@ -47,4 +47,4 @@ def report(run: Run) -> bool:
         return met
     gain = ratio(network(Restorer(precision="float32")), network(Restorer(precision="int8")), many)
     print(f"\nint8 is {gain:.2f} times as quick as float32.")
-    return met and (not has_fast_int8() or verdict("at least 1.8 times", gain >= 1.8))
+    return met and (not has_vnni() or verdict("at least 1.8 times", gain >= 1.8))

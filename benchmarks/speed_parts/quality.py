@@ -1,6 +1,7 @@
-"""What each fast path costs the bundled model, on the first 24 CelebA faces."""
+"""What each fast path costs the bundled model, on the CelebA faces."""
 
 from contextlib import AbstractContextManager, nullcontext
+from math import nan
 from statistics import fmean
 from typing import Any
 
@@ -10,13 +11,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.data.pairs import pair_up, read_face
 from codeformer_evidential.evaluation.metrics import psnr
+from codeformer_evidential.evaluation.perceptual import Metric, cached_vgg, load_lpips
 from codeformer_evidential.evaluation.risk_quality import RiskTally
 from codeformer_evidential.models import load_checkpoint, resolve_weights
 from codeformer_evidential.runtime.export import export_onnx
 
 from .measuring import DATA, Run, print_table, verdict
 
-FACES, DAMAGE, COUNT = DATA / "celeba", ("mild", "heavy"), 24
+FACES, DAMAGE = DATA / "celeba", ("mild", "heavy")
 
 
 class EmulatedBfloat16(TorchDispatchMode):
@@ -46,27 +48,41 @@ def report(run: Run) -> bool:
         "int8": (Restorer(device="cpu", precision="int8"), nullcontext()),
         "ONNX": (Restorer(exported, device=run.device), nullcontext()),
     }
-    figures = {(name, damage): _measure(*path, damage) for damage in DAMAGE for name, path in paths.items()}
+    lpips = load_lpips(vgg, run.device) if (vgg := cached_vgg()) else None
+    figures = {
+        (name, damage): _measure(*path, damage, run.faces, lpips)
+        for damage in DAMAGE
+        for name, path in paths.items()
+    }
     print_table(
-        "The bundled model at its defaults",
-        ["Path", "Damage", "PSNR", "Coverage"],
-        [[*key, f"{decibels:.3f}", f"{coverage:.2%}"] for key, (decibels, coverage) in figures.items()],
+        f"The bundled model at its defaults, on {run.faces} faces",
+        ["Path", "Damage", "PSNR", "Coverage", "LPIPS"],
+        [[*key, *map(format, found, (".3f", ".2%", ".4f"))] for key, found in figures.items()],
     )
     pairs = [(figures["float32", damage], found) for (_, damage), found in figures.items()]
     verdicts = [
         verdict("within 0.1 dB", all(abs(exact[0] - found[0]) <= 0.1 for exact, found in pairs)),
         verdict("coverage within a point", all(abs(exact[1] - found[1]) <= 0.01 for exact, found in pairs)),
+        verdict(
+            "LPIPS within 0.005" + ("" if lpips else ", which needs VGG-16 in torch's cache"),
+            all(abs(exact[2] - found[2]) <= 0.005 for exact, found in pairs),
+        ),
     ]
     return all(verdicts)
 
 
-def _measure(restorer: Restorer, mode: AbstractContextManager[Any], damage: str) -> tuple[float, float]:
-    """PSNR, and the share of pixels within the bound: NaN for uncalibrated weights."""
-    decibels, coverages = [], []
-    for original, copy in pair_up(FACES / "clean", FACES / damage)[:COUNT]:
+def _measure(
+    restorer: Restorer, mode: AbstractContextManager[Any], damage: str, count: int, lpips: Metric | None
+) -> list[float]:
+    """PSNR, the share of pixels within the bound, and LPIPS. What cannot be measured is NaN."""
+    faces = []
+    for original, copy in pair_up(FACES / "clean", FACES / damage)[:count]:
         clean, plan = read_face(original), restorer.locate(read_face(copy), Settings(has_aligned=True))
         with mode:
             (restoration,) = restorer.infer(plan)
-        decibels.append(psnr(restoration.restored, clean))
-        coverages.append(RiskTally(None).add(restoration.face, clean).get("coverage", float("nan")))
-    return fmean(decibels), fmean(coverages)
+        face, coverage = (
+            restoration.restored,
+            RiskTally(None).add(restoration.face, clean).get("coverage", nan),
+        )
+        faces.append((psnr(face, clean), coverage, lpips(face, clean) if lpips else nan))
+    return [fmean(column) for column in zip(*faces, strict=True)]

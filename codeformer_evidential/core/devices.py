@@ -89,11 +89,6 @@ def default_batch_size(device: torch.device) -> int:
     return 1 if device.type == "cpu" else 16
 
 
-def has_fast_int8() -> bool:
-    """VNNI without bfloat16, which is about as quick and more exact."""
-    return torch.cpu._is_vnni_supported() and not has_native_bfloat16(torch.device("cpu"))
-
-
 def import_onnxruntime() -> Any:
     # It reports to Microsoft unless this is set before it loads; no call can prevent that.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

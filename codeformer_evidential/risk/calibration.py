@@ -94,7 +94,7 @@ class Calibration:
     strange_above: float = option(0.0, "Strangeness above which a face gets a warning.")
 
     ranges: dict[str, Tensor] = field(default_factory=dict)
-    """For int8: see `runtime.quantisation`."""
+    """For int8: see `runtime.kernels.int8`."""
 
     int8_cost: float | None = option(None, "The PSNR in dB that int8 loses, where it loses most.")
     provenance: dict[str, Any] = field(default_factory=dict)

@@ -1,22 +1,19 @@
 """Running the network on crops: device, precision, batches and retries."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from importlib.util import find_spec
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..core.devices import (
     choose_device,
     choose_precision,
     default_batch_size,
     device_lock,
-    has_fast_int8,
     is_out_of_memory,
 )
-from ..core.errors import RestorationError, SettingsError, require_extra
+from ..core.errors import RestorationError, SettingsError
 from ..core.tensors import NotFiniteError, require_finite, to_batch, to_pixels
 from ..evidential import blend_codes
 from ..evidential.sampling import draw_classes
@@ -24,9 +21,8 @@ from ..models import Checkpoint, CodeFormer, Prediction
 from ..risk import Calibration
 from ..risk.draft import evidential_signals
 from .base import Decoded, Decoding, ModelInfo, Runtime
-from .kernels import tune
+from .kernels import int8, tune
 
-_INT8_NEEDS = "onnx", "onnxruntime"
 _MOST_INT8_COST = 0.1
 """In dB. Weights that lose more run in int8 only when asked to."""
 
@@ -39,14 +35,9 @@ class TorchRuntime(Runtime):
     ) -> None:
         self.info, self.device = ModelInfo.of(checkpoint, sha256), choose_device(device)
         self.batch_size = batch_size or default_batch_size(self.device)
-        self.precision = torch.float32
-        if ranges := _int8_ranges(self.info.calibration, self.device, precision, checkpoint.name):
-            from .int8 import Int8CodeFormer
-
-            self.network: CodeFormer = Int8CodeFormer(checkpoint.network(), ranges)
-        else:
-            self.precision = choose_precision(precision, self.device)
-            self.network = tune(checkpoint.network(), self.device, self.precision)
+        ranges = _int8_ranges(self.info.calibration, self.device, precision, checkpoint.name)
+        self.precision = torch.float32 if ranges else choose_precision(precision, self.device)
+        self.network: CodeFormer = tune(checkpoint.network(), self.device, self.precision, ranges)
         self.description = (
             f"{self.device}, {'int8' if ranges else str(self.precision).removeprefix('torch.')}"
         )
@@ -126,10 +117,10 @@ class TorchRuntime(Runtime):
 
 def _int8_ranges(
     calibration: Calibration | None, device: torch.device, precision: str, owner: str
-) -> Mapping[str, Tensor]:
+) -> int8.Ranges:
     """Empty unless the network is to run in int8."""
     if precision == "auto" and calibration and calibration.int8_cost is not None:
-        quicker = device.type == "cpu" and has_fast_int8() and all(map(find_spec, _INT8_NEEDS))
+        quicker = device.type == "cpu" and int8.is_quickest()
         return calibration.ranges if quicker and calibration.int8_cost <= _MOST_INT8_COST else {}
     if precision != "int8":
         return {}
@@ -140,5 +131,4 @@ def _int8_ranges(
             f"{owner} has no ranges for int8. To get them, run "
             "`codeformer-evidential calibrate --weights THAT --clean FACES -o NEW.safetensors`."
         )
-    require_extra("int8", "onnx", *_INT8_NEEDS)
     return calibration.ranges

@@ -1,20 +1,18 @@
 """Layers for x86 CPUs that call oneDNN directly, through the operators that `torch.compile` emits."""
 
 import os
+from collections.abc import Callable
 from functools import cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...models.layers import Residual
-
 _NO_ACTIVATION = ("none", (), "")
 _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 _STRIP_VALUES = 2**19
-"""The squares of a strip this large stay in the cache."""
-
+"""A strip this large stays in the cache."""
 
 OFF_VARIABLE = "CODEFORMER_EVIDENTIAL_PLAIN_TORCH"
 
@@ -68,12 +66,14 @@ class PackedUpsample(nn.Module):
     oneDNN's transposed convolution is as fast, but its rounding depends on the number of threads.
     """
 
-    def __init__(self, layer: nn.ConvTranspose2d) -> None:
+    def __init__(
+        self, layer: nn.ConvTranspose2d, convolution: Callable[..., nn.Module] = PackedConvolution
+    ) -> None:
         super().__init__()
         self.outputs = layer.out_channels
         kernels = layer.weight.flip(2, 3).transpose(0, 1)
         self.corners = nn.ModuleList(
-            PackedConvolution(kernels[:, :, row::2, col::2], layer.bias) for row, col in _CORNERS
+            convolution(kernels[:, :, row::2, col::2], layer.bias) for row, col in _CORNERS
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -113,35 +113,28 @@ class FusedGroupNorm(nn.Module):
         faces = [self._normalise(face) for face in x.split(1)]
         return faces[0] if len(faces) == 1 else torch.cat(faces)
 
-    def _normalise(self, x: Tensor) -> Tensor:
-        strips = x.split(max(1, _STRIP_VALUES // (x.shape[1] * x.shape[3])), 2)
+    def factors(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The scale and the shift of each channel of one face."""
+        strips = x.split(strip_rows(x), 2)
         rows = torch.cat([torch.stack([_row_means(s), _row_means(s * s)]) for s in strips], -1)
         mean, mean_square = rows.view(2, self.groups, -1).mean(2, keepdim=True, dtype=torch.float64)
         variance = (mean_square - mean * mean).clamp_(min=0)
         scale = (self.weight / (variance + self.eps).sqrt()).to(x.dtype)
-        shift = (self.bias - mean * scale).float()
+        return scale.flatten(), (self.bias - mean * scale).float().flatten()
+
+    def _normalise(self, x: Tensor) -> Tensor:
+        scale, shift = self.factors(x)
         # A 1×1 convolution with a group for each channel is a scale and a shift.
         geometry = [0, 0], [1, 1], [1, 1], x.shape[1]
         return torch.ops.mkldnn._convolution_pointwise(
-            x, scale.view(-1, 1, 1, 1), shift.flatten(), *geometry, *self.activation
+            x, scale.view(-1, 1, 1, 1), shift, *geometry, *self.activation
         )
+
+
+def strip_rows(x: Tensor) -> int:
+    return max(1, _STRIP_VALUES // (x.shape[1] * x.shape[3]))
 
 
 def _row_means(x: Tensor) -> Tensor:
     """(1, C, H, W) to (C, H). Pooling is several times quicker than `mean` on channels-last maps."""
     return F.avg_pool2d(x, (1, x.shape[3]))[0, :, :, 0]
-
-
-class FusedResidual(nn.Module):
-    def __init__(self, block: Residual) -> None:
-        super().__init__()
-        self.branch = nn.Sequential(
-            FusedGroupNorm(block.norm1, silu=True),
-            block.conv1,
-            FusedGroupNorm(block.norm2, silu=True),
-            block.conv2,
-        )
-        self.skip = block.conv_out
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.branch(x).add_(self.skip(x))

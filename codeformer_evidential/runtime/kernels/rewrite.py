@@ -1,6 +1,7 @@
 """Which layer is replaced by which, for a device and a precision."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from ...models.layers import Residual, Upsample
 from ...models.network import CodeFormer
 from . import onednn
+from .int8 import Int8Convolution, Ranges
 from .winograd import WinogradConvolution
 
 
@@ -34,19 +36,41 @@ class ChannelsLastGroupNorm(nn.Module):
         return torch.addcmul(shift.view(shape), x, scale.view(shape), out=torch.empty_like(x))
 
 
+class FusedResidual(nn.Module):
+    def __init__(self, block: Residual) -> None:
+        super().__init__()
+        self.branch, self.skip = nn.Sequential(), block.conv_out
+        for layer, convolution in (block.norm1, block.conv1), (block.norm2, block.conv2):
+            norm = onednn.FusedGroupNorm(layer, silu=True)
+            if isinstance(convolution, Int8Convolution):
+                convolution.norm = norm
+            else:
+                self.branch.append(norm)
+            self.branch.append(convolution)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.branch(x).add_(self.skip(x))
+
+
 Layer = TypeVar("Layer", bound=nn.Module)
 
 _WINOGRAD_WIDTHS = range(64, 257)
 """Below these the transforms cost what they save. Wider layers are small maps with most of the weights."""
 
+_KEPT_IN_FLOAT = "encoder.blocks.1.conv1"
+"""The encoder judges the blur by the finest detail, and would take rounding noise here for that."""
 
-def tune(network: CodeFormer, device: torch.device, precision: torch.dtype) -> CodeFormer:
-    """Rewrite `network` in place. For bfloat16, run it under autocast."""
-    _replace(network.requires_grad_(False), Upsample, _folded)
+
+def tune(
+    network: CodeFormer, device: torch.device, precision: torch.dtype, ranges: Ranges | None = None
+) -> CodeFormer:
+    """Rewrite `network` in place. For bfloat16, run it under autocast. Layers with `ranges` become int8."""
+    _quantise(network.requires_grad_(False), ranges or {})
+    _replace(network, Upsample, _folded)
     _lower_precision(network, precision)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type == "cpu" and onednn.is_usable(precision):
-        _replace(network, Residual, onednn.FusedResidual)
+        _replace(network, Residual, FusedResidual)
         _replace(network, nn.GroupNorm, onednn.FusedGroupNorm)
         _replace(network, nn.Conv2d, _cpu_convolution)
         _replace(network, nn.ConvTranspose2d, onednn.PackedUpsample)
@@ -54,6 +78,18 @@ def tune(network: CodeFormer, device: torch.device, precision: torch.dtype) -> C
     elif precision == torch.bfloat16:
         _replace(network, nn.GroupNorm, ChannelsLastGroupNorm)
     return network
+
+
+def _quantise(network: CodeFormer, ranges: Ranges) -> None:
+    for name, known in ranges.items():
+        if name == _KEPT_IN_FLOAT:
+            continue
+        owner, convolution = name.rpartition(".")[0], partial(Int8Convolution, ranges=known)
+        block, layer = network.get_submodule(owner), network.get_submodule(name)
+        if isinstance(block, Upsample):
+            network.set_submodule(owner, onednn.PackedUpsample(_folded(block), convolution))
+        elif isinstance(layer, nn.Conv2d) and layer.bias is not None:
+            network.set_submodule(name, convolution(layer.weight.data, layer.bias, layer.stride[0]))
 
 
 def _folded(block: Upsample) -> nn.ConvTranspose2d:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import asdict, replace
-from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -25,8 +24,8 @@ from ...risk import Calibration
 from ...risk.conformal import conformal_factor, miss_rates
 from ...risk.draft import pixel_error, pooled
 from ...risk.head import RiskHead
+from ...runtime.kernels.int8 import measure_ranges
 from ...runtime.pytorch import TorchRuntime
-from ...runtime.quantisation import measure_ranges
 from ...runtime.wrappers import Cached
 from .examples import ORDINARY, draw_example, draw_kind, draw_pair
 from .ood import SOURCE_SIZE, fit_ood_network
@@ -147,8 +146,6 @@ class Fit:
         crops = (draw_pair(*each)[0] for each in draws)
         ranges = measure_ranges(checkpoint.network().to(device), crops, checkpoint.defaults)
         calibration = replace(calibration, ranges=ranges, int8_cost=None)
-        if not (find_spec("onnx") and find_spec("onnxruntime")):
-            return calibration
         faces = list(map(read_face, self.faces.bounding[:_INT8_FACES]))
         small = [(resize(resize(face, (128, 128)), face.shape[:2]), face) for face in faces]
         heavy = [_pair(face, "heavy", number, self.options) for number, face in enumerate(faces)]
