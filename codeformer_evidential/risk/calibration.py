@@ -154,8 +154,9 @@ class Calibration:
                 head=RiskHead() if version > 1 else RiskHead(*format1.HEAD_SIZES),
                 familiarity=OodNetwork(),
                 preparation=PreparationNetwork() if version > 1 else None,
+                # A tensor that is not copied keeps its whole file mapped.
                 ranges={
-                    n.removeprefix(_RANGES): each for n, each in tensors.items() if n.startswith(_RANGES)
+                    n.removeprefix(_RANGES): t.clone() for n, t in tensors.items() if n.startswith(_RANGES)
                 },
                 **values,
             )

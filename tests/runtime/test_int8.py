@@ -12,11 +12,11 @@ import torch.nn.functional as F
 from codeformer_evidential import Restorer
 from codeformer_evidential.core.errors import SettingsError
 from codeformer_evidential.faces.preparation import PreparationNetwork
-from codeformer_evidential.models import TINY, Checkpoint, CodeFormer
+from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, save_checkpoint
 from codeformer_evidential.risk import Calibration
 from codeformer_evidential.risk.head import RiskHead
 from codeformer_evidential.risk.ood import OodNetwork
-from codeformer_evidential.runtime import Decoding
+from codeformer_evidential.runtime import Decoding, ModelInfo
 from codeformer_evidential.runtime.kernels import int8, onednn
 from codeformer_evidential.runtime.kernels.int8 import Int8Convolution, measure_ranges, quantised
 from codeformer_evidential.runtime.pytorch import TorchRuntime
@@ -130,6 +130,14 @@ def test_the_face_does_not_depend_on_the_threads_or_the_batch(ranged, crops):
 def test_auto_takes_int8_where_it_is_quicker_and_costs_little(ranged, monkeypatch, fast, cost, chosen):
     monkeypatch.setattr(int8, "is_quickest", lambda: fast)
     assert ("int8" in TorchRuntime(ranged(cost), "cpu", "auto", 1).description) == chosen
+
+
+def test_loaded_ranges_do_not_depend_on_their_file(ranged, tmp_path):
+    save_checkpoint(ranged(), path := tmp_path / "ranged.safetensors")
+    loaded = Restorer(path, device="cpu", precision="float32").calibration.ranges
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    torch.testing.assert_close(loaded, ModelInfo.of(ranged(), "").calibration.ranges)
 
 
 def test_weights_without_ranges_say_how_to_get_them(small):
