@@ -37,8 +37,8 @@ class Residual(nn.Module):
 def _stem(inputs: int, width: int) -> nn.Conv2d:
     """Halves the size. Most filters start as strong high-pass ones: damage is faint beside the picture."""
     stem = nn.Conv2d(inputs, width, 4, 2, 1)
-    with torch.no_grad():
-        fine = stem.weight[width // 4 :, :3]
+    if not stem.weight.is_meta:  # Arithmetic on that device imports the compiler, which takes seconds.
+        fine = stem.weight.data[width // 4 :, :3]
         fine.sub_(fine.mean((2, 3), keepdim=True)).mul_(8)
     return stem
 

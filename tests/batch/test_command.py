@@ -119,6 +119,15 @@ def test_two_torchrun_processes_give_the_same_files_as_one(flags, album, unbroke
     assert contents(out) == contents(unbroken)
 
 
+@pytest.mark.slow
+def test_a_restore_does_not_import_the_compiler(out):
+    photo = INFERENCE.with_name("examples") / "grace-hopper.jpg"
+    command = [sys.executable, "-X", "importtime", INFERENCE, "-i", photo, "-o", out]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in said.splitlines()}
+    assert "torch" in imported and not {"sympy", "torch._dynamo"} & imported
+
+
 def test_a_photo_whose_faces_are_all_left_alone_is_counted_as_untouched(restore, fill, face, photos):
     fill(photos, {"a.png": face})
     _, said, _ = restore("--max-risk", "0")
