@@ -13,7 +13,7 @@ from ..core.console import Monitor
 from ..media import Metadata, Picture, read_picture
 from ..media.reading import stored_size
 from ..media.writing import check_fits, write_into
-from ..restore.heatmaps import face_heatmap, photo_heatmap
+from ..restore.heatmaps import face_heatmap, overview, photo_heatmap
 from ..restore.provenance import provenance_of
 from ..restore.results import Face, Result
 from .entry import Work
@@ -40,12 +40,8 @@ class PhotoWork(Work):
         with monitor.stage("write"):
             # First, because its format may refuse it.
             if name := self.result(task):
-                metadata = result.picture.metadata
-                final = replace(
-                    result.picture, metadata=metadata.stripped() if saving.strip_metadata else metadata
-                )
-                advance = partial(monitor.advance, "write")
-                staged.write(name, partial(write_into, picture=final, format=saving.format, advance=advance))
+                staged.write(name, partial(self._write_final, result.picture, monitor))
+            result = overview(result)
             for name, picture in self.pictures(result, task.stem, monitor):
                 staged.write(name, partial(write_into, picture=picture, format="png"))
             for face in result.faces:
@@ -55,6 +51,12 @@ class PhotoWork(Work):
             staged.adopt(preview_files(previews))
         faces, needs = [face.record() for face in result.faces], self.needs(result)
         return {"faces": faces, "previews": previews, "notes": list(result.source.notes), "needs": needs}
+
+    def _write_final(self, picture: Picture, monitor: Monitor, file: BinaryIO) -> None:
+        saving = self.context.saving
+        if saving.strip_metadata:
+            picture = replace(picture, metadata=picture.metadata.stripped())
+        write_into(file, picture, saving.format, partial(monitor.advance, "write"))
 
     def needs(self, result: Result) -> list[str]:
         return list(self.context.pipeline.task.needs(result.source, result.settings))

@@ -14,7 +14,7 @@ from ..media import to_uint8
 from ..risk.heatmap import SCALES, colourise, overlay, with_legend
 from .results import NO_STRENGTH, Face, Layer, Result
 
-OPACITY = 0.75
+OPACITY, _LONGEST_SIDE = 0.75, 2048
 _SHOW_FILLS = "risk", "invented"
 UNCALIBRATED_SCALE = replace(
     SCALES["risk"], title="UNCALIBRATED: spread of the believed codes", low_end="codes agree"
@@ -30,7 +30,11 @@ def face_heatmap(
 
 
 def photo_heatmap(
-    result: Result, layer: Layer = "risk", opacity: float = OPACITY, legend: bool = True, max_side: int = 2048
+    result: Result,
+    layer: Layer = "risk",
+    opacity: float = OPACITY,
+    legend: bool = True,
+    max_side: int = _LONGEST_SIDE,
 ) -> np.ndarray:
     """RGB uint8: the restored photo in grey, at most `max_side` long, with the layer over each face.
 
@@ -38,7 +42,7 @@ def photo_heatmap(
     """
     if result.settings.has_aligned:
         return face_heatmap(result.faces[0], layer, opacity, legend)
-    small = to_uint8(reduce(result.image, min(1.0, max_side / max(result.picture.size)))[0])
+    small = to_uint8(overview(result, max_side).image)
     grey = cv2.cvtColor(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     canvas = Canvas(grey, result.source.size)
     everywhere = np.ones((CROP_SIZE, CROP_SIZE), np.float32)
@@ -49,6 +53,12 @@ def photo_heatmap(
         filled = filled_at(result.invented, grey.shape[1::-1])
         canvas.pixels[filled] = overlay(small, guess, opacity)[filled]
     return _labelled(canvas.pixels, result.faces, layer, opacity) if legend else canvas.pixels
+
+
+def overview(result: Result, max_side: int = _LONGEST_SIDE) -> Result:
+    """With a picture at most `max_side` long, so that several views can share the cost of shrinking it."""
+    pixels = reduce(result.image, min(1.0, max_side / max(result.picture.size)))[0]
+    return replace(result, picture=replace(result.picture, pixels=pixels, alpha=None))
 
 
 def photo_map(result: Result, layer: Layer = "risk") -> np.ndarray:

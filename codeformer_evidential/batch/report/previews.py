@@ -15,7 +15,7 @@ from ...core.files import write_atomically
 from ...faces.geometry import reduce
 from ...media import Picture, to_uint8
 from ...media.picture import resize
-from ...restore.heatmaps import face_heatmap, photo_heatmap
+from ...restore.heatmaps import face_heatmap, overview, photo_heatmap
 from ...restore.results import Face, Layer, Result
 
 PHOTO_SIDE, FACE_SIDE = 720, 256
@@ -86,6 +86,7 @@ def rgb_profile(picture: Picture) -> bytes:
 def _photo_views(result: Result) -> dict[str, tuple[np.ndarray, bytes]]:
     if result.settings.has_aligned:
         return {}
+    result = overview(result, PHOTO_SIDE)
     views = {"before": (reduced(result.source, PHOTO_SIDE), rgb_profile(result.source))}
     if result.faces or result.picture.metadata.provenance:
         views["after"] = reduced(result.picture, PHOTO_SIDE), rgb_profile(result.picture)
