@@ -1,9 +1,11 @@
 """What each fast path costs the bundled model, on the CelebA faces."""
 
+import os
 from contextlib import AbstractContextManager, nullcontext
 from math import nan
 from statistics import fmean
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -15,6 +17,7 @@ from codeformer_evidential.evaluation.perceptual import Metric, cached_vgg, load
 from codeformer_evidential.evaluation.risk_quality import RiskTally
 from codeformer_evidential.models import load_checkpoint, resolve_weights
 from codeformer_evidential.runtime.export import export_onnx
+from codeformer_evidential.runtime.kernels import int8, onednn
 
 from .measuring import DATA, Run, print_table, verdict
 
@@ -45,7 +48,7 @@ def report(run: Run) -> bool:
             quick,
             EmulatedBfloat16() if emulate else nullcontext(),
         ),
-        "int8": (Restorer(device="cpu", precision="int8"), nullcontext()),
+        **{name: (restorer, nullcontext()) for name, restorer in _int8_paths().items()},
         "ONNX": (Restorer(exported, device=run.device), nullcontext()),
     }
     lpips = load_lpips(vgg, run.device) if (vgg := cached_vgg()) else None
@@ -69,6 +72,15 @@ def report(run: Run) -> bool:
         ),
     ]
     return all(verdicts)
+
+
+def _int8_paths() -> dict[str, Restorer]:
+    """Without VNNI the kernel's weights have 7 bits. Plain torch then stands in for a CPU that has it."""
+    own = Restorer(device="cpu", precision="int8")
+    if int8.has_vnni() or not int8.has_kernel():
+        return {"int8": own}
+    with mock.patch.dict(os.environ, {onednn.OFF_VARIABLE: "1"}):
+        return {"int8, emulated": Restorer(device="cpu", precision="int8"), "int8 without VNNI": own}
 
 
 def _measure(
