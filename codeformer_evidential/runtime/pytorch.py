@@ -35,7 +35,7 @@ class TorchRuntime(Runtime):
     ) -> None:
         self.info, self.device = ModelInfo.of(checkpoint, sha256), choose_device(device)
         self.batch_size = batch_size or default_batch_size(self.device)
-        ranges = _int8_ranges(self.info.calibration, self.device, precision, checkpoint.name)
+        ranges = _int8_ranges(checkpoint, self.info.calibration, self.device, precision)
         self.precision = torch.float32 if ranges else choose_precision(precision, self.device)
         self.network: CodeFormer = tune(checkpoint.network(), self.device, self.precision, ranges)
         self.description = (
@@ -116,19 +116,20 @@ class TorchRuntime(Runtime):
 
 
 def _int8_ranges(
-    calibration: Calibration | None, device: torch.device, precision: str, owner: str
+    checkpoint: Checkpoint, calibration: Calibration | None, device: torch.device, precision: str
 ) -> int8.Ranges:
     """Empty unless the network is to run in int8."""
+    ranges = calibration.ranges if calibration and int8.fit(calibration.ranges, checkpoint.tensors) else {}
     if precision == "auto" and calibration and calibration.int8_cost is not None:
         quicker = device.type == "cpu" and int8.is_quickest()
-        return calibration.ranges if quicker and calibration.int8_cost <= _MOST_INT8_COST else {}
+        return ranges if quicker and calibration.int8_cost <= _MOST_INT8_COST else {}
     if precision != "int8":
         return {}
     if device.type != "cpu":
         raise SettingsError(f"int8 runs on the CPU, not on {device}. Add --device cpu.")
-    if not (calibration and calibration.ranges):
+    if not ranges:
         raise SettingsError(
-            f"{owner} has no ranges for int8. To get them, run "
+            f"{checkpoint.name} has no ranges for int8. To get them, run "
             "`codeformer-evidential calibrate --weights THAT --clean FACES -o NEW.safetensors`."
         )
-    return calibration.ranges
+    return ranges

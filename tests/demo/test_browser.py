@@ -184,7 +184,9 @@ def test_after_quick_random_actions_the_page_the_command_and_the_download_agree(
     ours, words = saved(page), shlex.split(line(page))
     (folder := tmp_path / "elsewhere").mkdir()
     np.testing.assert_array_equal(ours, commanded(page, folder, photos[0]))
-    assert np.abs(shown(page, "#comparison img[alt=After]") - ours).mean() < 2
+    np.testing.assert_array_equal(
+        shown(page, "#comparison img[alt=After]"), Image.open(io.BytesIO(jpeg(ours)))
+    )
 
     def flag(name, usual):
         return words[words.index(name) + 1] if name in words else usual

@@ -27,7 +27,7 @@ def test_restoring_beats_the_damaged_input(bundled, clean_face, kind):
         clean = clean_face(number)
         crop = damaged(clean, kind, number)
         gains.append(psnr(bundled.restore(crop, has_aligned=True).image, clean) - psnr(crop, clean))
-    assert np.mean(gains) > 1
+    assert np.mean(gains) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from PIL import Image
 from codeformer_evidential import Restorer, Settings
 from codeformer_evidential.cli import main
 from codeformer_evidential.core.console import untracked
+from codeformer_evidential.core.devices import choose_precision
 from codeformer_evidential.data.pairs import damaged, read_face, seed_of
 from codeformer_evidential.models import load_checkpoint
 from codeformer_evidential.risk.draft import SIGNALS
@@ -33,8 +34,10 @@ def test_an_official_file_gets_a_bound_that_meets_the_conformal_rule(faces, tiny
     small = ["--level", "0.6", "--damage", "mild", "--examples", "4", "--epochs", "4", "-w", "0.7"]
     command = ["calibrate", "--clean", "faces", "--weights", "official.pth", "-o", "new.safetensors"]
     assert main([*command, *small, *flags]) == 0
+    # The rule is exact in the precision that set the bound, which had no ranges for int8.
+    unranged = str(choose_precision("auto", torch.device("cpu"))).removeprefix("torch.")
 
-    saved, restorer = load_checkpoint("new.safetensors"), Restorer("new.safetensors")
+    saved, restorer = load_checkpoint("new.safetensors"), Restorer("new.safetensors", precision=unranged)
     assert all(torch.equal(tensor, saved.tensors[name]) for name, tensor in tensors.items())
     assert (saved.defaults.fidelity_weight, restorer.vacuity_trained) == (0.7, False)
     missed = 0

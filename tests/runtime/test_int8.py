@@ -140,6 +140,16 @@ def test_loaded_ranges_do_not_depend_on_their_file(ranged, tmp_path):
     torch.testing.assert_close(loaded, ModelInfo.of(ranged(), "").calibration.ranges)
 
 
+@pytest.mark.parametrize("name", ["encoder.blocks.0", "encoder.blocks.99"])
+def test_ranges_of_another_network_count_as_none(ranged, monkeypatch, name):
+    monkeypatch.setattr(int8, "is_quickest", lambda: True)
+    checkpoint = ranged(0.01)
+    checkpoint.calibration_tensors[f"ranges.{name}"] = torch.ones(2, 1000)
+    assert "int8" not in TorchRuntime(checkpoint, "cpu", "auto", 1).description
+    with pytest.raises(SettingsError, match="no ranges for int8"):
+        TorchRuntime(checkpoint, "cpu", "int8", 1)
+
+
 def test_weights_without_ranges_say_how_to_get_them(small):
     with pytest.raises(SettingsError, match=r"no ranges for int8.*calibrate --weights"):
         TorchRuntime(small, "cpu", "int8", 1)

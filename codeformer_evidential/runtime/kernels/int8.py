@@ -51,6 +51,12 @@ def measure_ranges(
     return ranges
 
 
+def fit(ranges: Ranges, weights: Mapping[str, Tensor]) -> bool:
+    """A calibration that was copied from another network has ranges of other layers."""
+    shapes = {name: (2, sum(weight.shape[:2])) for name, weight in weights.items()}
+    return all(known.shape == shapes.get(f"{name}.weight") for name, known in ranges.items())
+
+
 def quantised(weight: Tensor, low: Tensor, high: Tensor, largest: int) -> tuple[Tensor, int, Tensor, Tensor]:
     """The input's step by channel and its zero point; the weight as int8, and its step by output.
 
