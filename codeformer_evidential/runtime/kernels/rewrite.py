@@ -57,9 +57,6 @@ Layer = TypeVar("Layer", bound=nn.Module)
 _WINOGRAD_WIDTHS = range(64, 257)
 """Below these the transforms cost what they save. Wider layers are small maps with most of the weights."""
 
-_KEPT_IN_FLOAT = "encoder.blocks.1.conv1"
-"""The encoder judges the blur by the finest detail, and would take rounding noise here for that."""
-
 
 def tune(
     network: CodeFormer, device: torch.device, precision: torch.dtype, ranges: Ranges | None = None
@@ -80,9 +77,19 @@ def tune(
     return network
 
 
+def _kept_in_float(network: CodeFormer) -> set[str]:
+    """The encoder judges the blur by the finest detail, and would take early rounding noise for that.
+
+    Noise in the generator's last block reaches the pixels as it is, and the risk map counts it as error.
+    """
+    last = f"generator.blocks.{len(network.generator.blocks) - 3}"
+    return {"encoder.blocks.1.conv1", f"{last}.conv1", f"{last}.conv2"}
+
+
 def _quantise(network: CodeFormer, ranges: Ranges) -> None:
+    kept = _kept_in_float(network)
     for name, known in ranges.items():
-        if name == _KEPT_IN_FLOAT:
+        if name in kept:
             continue
         owner, convolution = name.rpartition(".")[0], partial(Int8Convolution, ranges=known)
         block, layer = network.get_submodule(owner), network.get_submodule(name)
