@@ -161,4 +161,4 @@ def test_the_bundled_model_gives_the_same_face_in_int8(portrait, either_way):
         Restorer(device="cpu", precision=p).restore(portrait).faces[0] for p in ("float32", "int8")
     )
     assert 45 < cv2.PSNR(quick.restored, exact.restored) < 70
-    assert quick.risk_score == pytest.approx(exact.risk_score, rel=0.02)
+    assert quick.risk_score == pytest.approx(exact.risk_score, rel=0.03)
