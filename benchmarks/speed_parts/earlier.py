@@ -1,4 +1,4 @@
-"""Whole commands, beside those of another checkout such as the last release's."""
+"""Whole commands, beside those of another checkout. The targets are set against 2aa9e01."""
 
 import os
 import shutil
@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 
 from codeformer_evidential.core.files import shipped
+from codeformer_evidential.runtime.kernels.int8 import has_vnni
 
-from .measuring import Run, print_table
+from .measuring import Run, print_table, verdict
 from .photos import write_photos
 
 _PHOTOS = 8
@@ -24,15 +25,21 @@ def report(run: Run) -> bool:
         "One portrait": shipped("examples") / "grace-hopper.jpg",
         f"{_PHOTOS} photos of 12 megapixels": photos,
     }
-    rows = []
+    rows, ratios = [], {}
     for name, source in jobs.items():
         trees = run.against, Path(__file__).parents[2]
         turns = [[_restore(tree, source, run.scratch / "out") for tree in trees] for _ in range(run.repeats)]
         for at, unit in enumerate(("seconds", "GB")):
             earlier, now = (statistics.median(turn[side][at] for turn in turns) for side in (0, 1))
+            ratios[source, unit] = now / earlier
             rows.append([f"{name}, {unit}", f"{earlier:.2f}", f"{now:.2f}", f"{now / earlier:.2f}"])
     print_table("`restore -s 2`, from start to exit", ["Job", "Earlier", "Now", "Ratio"], rows)
-    return True
+    most = 0.7 if has_vnni() else 1
+    verdicts = [
+        verdict(f"the folder in {most:.0%} of the time", ratios[photos, "seconds"] <= most),
+        verdict("and in no more memory", ratios[photos, "GB"] <= 1),
+    ]
+    return all(verdicts)
 
 
 def _restore(tree: Path, source: Path, output: Path) -> tuple[float, float]:

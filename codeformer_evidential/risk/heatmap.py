@@ -36,7 +36,7 @@ def _palette() -> np.ndarray:
 
 def colourise(values: np.ndarray, scale: Scale) -> np.ndarray:
     """(H, W) to RGB uint8."""
-    return _palette()[np.rint(np.clip(values / scale.top, 0, 1) * 255).astype(np.uint8)]
+    return _palette().take(np.rint(np.clip(values / scale.top, 0, 1) * 255).astype(np.uint8), axis=0)
 
 
 def overlay(picture: np.ndarray, colours: np.ndarray, opacity: np.ndarray | float) -> np.ndarray:
