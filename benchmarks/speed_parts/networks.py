@@ -27,7 +27,7 @@ from codeformer_evidential.models import (
     save_checkpoint,
 )
 from codeformer_evidential.runtime import Decoding
-from codeformer_evidential.runtime.kernels.int8 import measure_ranges
+from codeformer_evidential.runtime.kernels.int8 import has_vnni, measure_ranges
 from codeformer_evidential.runtime.loading import load_runtime
 from codeformer_evidential.runtime.pytorch import TorchRuntime
 
@@ -93,7 +93,7 @@ def report(run: Run) -> bool:
     verdicts = [
         verdict(f"{' in '.join(key)} at least {target}×", ratios[key] >= target)
         for key, target in TARGETS[run.device].items()
-        if key in ratios
+        if key in ratios and (key[1] != "int8" or has_vnni())
     ]
     return all(verdicts)
 

@@ -83,7 +83,7 @@ def _restore(
 ) -> tuple[float, float, dict[str, float]]:
     """Seconds in all, in the network, and by stage. The network runs one batch at a time."""
     restorer, summaries = Restorer(weights, device=run.device), []
-    watches = [Stopwatch(restorer.runtime, method, run.device) for method in ("predict", "decode")]
+    watches = [Stopwatch(restorer.runtime, method, run.device) for method in ("encode", "decode")]
     output, settings = run.scratch / f"from-{source.name}", Settings(upscale=scale, keep_sharp=False)
     total = seconds(lambda: summaries.append(restore_folder(restorer, source, output, settings)))
     (summary,) = summaries
