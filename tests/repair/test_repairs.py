@@ -272,7 +272,7 @@ def test_a_mask_of_another_size_or_a_missing_one_is_refused_by_name(photo, repai
     path, _ = saved_mask(tmp_path / "small.png", (20, 30), 0)
     with pytest.raises(CodeFormerError, match=r"small\.png is 30×20, but the photo is 64×64"):
         repaired(photo[:64, :64], "scratches", **{setting: path})
-    with pytest.raises(CodeFormerError, match=r"Cannot read .*absent\.png"):
+    with pytest.raises(CodeFormerError, match=r"Cannot read the mask .*absent\.png"):
         repaired(photo[:64, :64], "scratches", **{setting: str(tmp_path / "absent.png")})
 
 

@@ -9,12 +9,12 @@ from typing import Any, Generic
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.files import shipped
+from ...core.files import sha256_of, shipped
 from ...media import Picture
 from ...models.repair import FadingEstimator, GrainNetworks, Inpainter, Network, ScratchFinder
 from ..pipeline import Step
-from ..plan import mask_hash, read_mask
-from ..settings import Settings
+from ..plan import read_mask
+from ..settings import HeldMask, Settings
 from . import fading, grain, scratches
 from .tiles import Bundled
 
@@ -68,7 +68,7 @@ class FillMarks(_Repair[Inpainter]):
         found = "scratches" in settings.repairs
         if not (found or settings.scratch_mask):
             return None
-        masks = {name: mask_hash(getattr(settings, name), settings) for name in ("scratch_mask", "keep_mask")}
+        masks = {name: _digest(getattr(settings, name)) for name in ("scratch_mask", "keep_mask")}
         return {"weights": self.network.sha256, "found": found} | masks
 
     def __call__(self, picture: Picture, settings: Settings) -> tuple[Picture, np.ndarray]:
@@ -84,6 +84,15 @@ class FillMarks(_Repair[Inpainter]):
             )
         pixels = scratches.fill(self.network, picture.pixels, wanted) if wanted.any() else picture.pixels
         return Picture(pixels, picture.alpha, picture.grey, picture.metadata), wanted > 0
+
+
+def _digest(path: str) -> str:
+    if isinstance(path, HeldMask):
+        return str(path)
+    try:
+        return path and f"sha256:{sha256_of(Path(path))}"
+    except OSError as error:
+        raise InputError(f"Cannot read the mask {path}: {error.strerror}.") from error
 
 
 class Repairs:
