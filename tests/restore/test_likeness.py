@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from skimage.color import deltaE_cie76, rgb2lab
 
+from codeformer_evidential import Restorer
 from codeformer_evidential.data.pairs import damaged
 from codeformer_evidential.evaluation.metrics import psnr
 from codeformer_evidential.faces.alignment import TEMPLATE
@@ -21,13 +22,14 @@ def grey(portrait):
 
 
 @pytest.mark.parametrize("kind", ["mild", "heavy"])
-def test_restoring_beats_the_damaged_input(bundled, clean_face, kind):
-    gains = []
+@pytest.mark.parametrize(("precision", "allowance"), [("float32", 0), ("int8", 0.1)])
+def test_restoring_beats_the_damaged_input(clean_face, kind, precision, allowance):
+    bundled, gains = Restorer(device="cpu", precision=precision), []
     for number in range(3):
         clean = clean_face(number)
         crop = damaged(clean, kind, number)
         gains.append(psnr(bundled.restore(crop, has_aligned=True).image, clean) - psnr(crop, clean))
-    assert np.mean(gains) > 0.9
+    assert np.mean(gains) > 1 - allowance
 
 
 @pytest.mark.parametrize(

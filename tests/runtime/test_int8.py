@@ -93,6 +93,7 @@ def test_a_convolution_normalises_each_face_by_itself(either_way):
 def test_a_torch_without_the_kernel_is_not_given_int8_by_default(ranged, monkeypatch):
     monkeypatch.setattr(int8, "_gives_exact_sums", int8._gives_exact_sums.__wrapped__)
     monkeypatch.setattr(torch.ops.onednn, "qconv_prepack", None, raising=False)
+    assert not int8.has_kernel()
     assert "int8" not in TorchRuntime(ranged(0.01), "cpu", "auto", 1).description
 
 
