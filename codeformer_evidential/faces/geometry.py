@@ -67,6 +67,11 @@ def reduce(pixels: np.ndarray, factor: float) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
+def reduce_to(pixels: np.ndarray, max_side: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `reduce`, to at most `max_side` long."""
+    return reduce(pixels, min(1.0, max_side / max(pixels.shape[:2])))
+
+
 def warp(
     pixels: np.ndarray, matrix: np.ndarray, size: tuple[int, int], interpolation: int = cv2.INTER_LINEAR
 ) -> np.ndarray:

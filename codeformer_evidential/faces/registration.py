@@ -5,7 +5,7 @@ import numpy as np
 
 from ..media import to_uint8
 from ..media.tone import luma
-from .geometry import chain, invert, reduce, scale_of, shift, warp, zoom
+from .geometry import chain, invert, reduce, reduce_to, scale_of, shift, warp, zoom
 
 _SEARCHED, _REFINED, _COMPARED = 128, (256, 1024), 40
 """The longer side at which the place is sought, at which it is refined, and at which the two are compared."""
@@ -48,7 +48,7 @@ def _keeps_shape(matrix: np.ndarray) -> bool:
 
 
 def _grey(pixels: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
-    small, to_small = reduce(pixels, min(1.0, side / max(pixels.shape[:2])))
+    small, to_small = reduce_to(pixels, side)
     return luma(to_uint8(small)), to_small
 
 

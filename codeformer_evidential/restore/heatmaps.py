@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.errors import SettingsError
 from ..faces.alignment import CROP_SIZE
-from ..faces.geometry import chain, corners, enclosing, invert, reduce, shift, transform, zoom
+from ..faces.geometry import chain, corners, enclosing, invert, reduce_to, shift, transform, zoom
 from ..faces.paste import Canvas, head_mask
 from ..media import to_uint8
 from ..risk.heatmap import SCALES, colourise, overlay, with_legend
@@ -42,7 +42,7 @@ def photo_heatmap(
     """
     if result.settings.has_aligned:
         return face_heatmap(result.faces[0], layer, opacity, legend)
-    small = to_uint8(overview(result, max_side).image)
+    small = to_uint8(reduce_to(result.image, max_side)[0])
     grey = cv2.cvtColor(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     canvas = Canvas(grey, result.source.size)
     everywhere = np.ones((CROP_SIZE, CROP_SIZE), np.float32)
@@ -57,7 +57,7 @@ def photo_heatmap(
 
 def overview(result: Result, max_side: int = _LONGEST_SIDE) -> Result:
     """With a picture at most `max_side` long, so that several views can share the cost of shrinking it."""
-    pixels = reduce(result.image, min(1.0, max_side / max(result.picture.size)))[0]
+    pixels = reduce_to(result.image, max_side)[0]
     return replace(result, picture=replace(result.picture, pixels=pixels, alpha=None))
 
 

@@ -13,7 +13,7 @@ from ..core.devices import has_native_bfloat16
 from ..core.tensors import to_batch
 from ..faces import Detection, Detector
 from ..faces.alignment import CROP_SIZE, TEMPLATE_BOX
-from ..faces.geometry import chain, invert, reduce, shift, smoothstep, warp, zoom
+from ..faces.geometry import chain, invert, reduce, reduce_to, shift, smoothstep, warp, zoom
 from ..faces.verifier import SIDE, thumbnail
 from .backbones import Backbone
 
@@ -61,7 +61,7 @@ def in_photo(
     Unless the photo is known to have nobody in it, what the detector is sure of in the photo as it is counts
     as a face, and what it suspects there is left out.
     """
-    photo = reduce(photo, min(1.0, 800 / max(photo.shape)))[0]
+    photo = reduce_to(photo, 800)[0]
     larger = cv2.resize(photo, None, fx=2, fy=2)
     suspects = detector(photo, _PERHAPS_PERSON) + [
         f.moved(zoom(0.5)) for f in detector(larger, _PERHAPS_PERSON)

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from ...core.files import write_atomically
-from ...faces.geometry import reduce
+from ...faces.geometry import reduce_to
 from ...media import Picture, to_uint8
 from ...media.picture import resize
 from ...restore.heatmaps import face_heatmap, overview, photo_heatmap
@@ -75,7 +75,7 @@ def face_strip(face: Face, side: int, layers: Sequence[Layer] = ("risk", "invent
 
 def reduced(picture: Picture, max_side: int) -> np.ndarray:
     """RGB uint8, at most `max_side` long."""
-    return to_uint8(reduce(picture.pixels, min(1.0, max_side / max(picture.size)))[0])
+    return to_uint8(reduce_to(picture.pixels, max_side)[0])
 
 
 def rgb_profile(picture: Picture) -> bytes:
