@@ -1,8 +1,10 @@
-"""Choosing the device and the precision."""
+"""Choosing the device and the precision, and sharing a GPU between threads."""
 
 import os
 import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -10,9 +12,16 @@ from typing import Any
 import torch
 
 from .console import say
-from .errors import SettingsError
+from .errors import RestorationError, SettingsError
 
-_MPS_LOCK = threading.RLock()
+_GPU_LOCKS: dict[tuple[str, int], "threading.RLock"] = {}
+# Only torch's own CUDA allocator raises `torch.OutOfMemoryError`. The driver, MPS, cuBLAS, cuDNN and the
+# CPU's allocator raise a `RuntimeError` that says so.
+_NO_MEMORY = re.compile(r"out of memory|_ALLOC(ATION)?_FAILED|DefaultCPUAllocator: (can't|not enough)")
+
+
+class DeviceFullError(RestorationError):
+    """A smaller batch or tile may fit."""
 
 
 def parse_device(name: str, has_cuda: bool) -> torch.device:
@@ -59,23 +68,44 @@ def _say_once(note: str) -> None:
 
 
 def device_lock(device: torch.device) -> "threading.RLock":
-    """For a network to hold while it runs. MPS takes one thread at a time, so there all share one."""
-    return _MPS_LOCK if device.type == "mps" else threading.RLock()
+    """All networks on a GPU share one: MPS aborts under two threads, and two passes need twice the memory."""
+    lock = threading.RLock()
+    return lock if device.type == "cpu" else _GPU_LOCKS.setdefault((device.type, device.index or 0), lock)
+
+
+@contextmanager
+def running_on(device: torch.device, remedy: str = "") -> Iterator[None]:
+    """For all work on a device's tensors, from their way there to their way back. It may be nested.
+
+    The block runs in inference mode, and has a GPU to itself. Too little memory is a `DeviceFullError`.
+    """
+    with device_lock(device), torch.inference_mode():
+        try:
+            yield
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            # cuBLAS and cuDNN cannot use what torch holds in reserve.
+            torch.cuda.empty_cache()
+            remedy = remedy or "Close other programs" + (
+                "." if device.type == "cpu" else ", or use --device cpu."
+            )
+            raise DeviceFullError(f"{device} has too little memory. {remedy}") from error
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """MPS raises a plain `RuntimeError`."""
-    return isinstance(error, torch.OutOfMemoryError) or "backend out of memory" in str(error)
+    return isinstance(error, torch.OutOfMemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
+def cpu_has(feature: str) -> bool:
+    """A torch that cannot be asked, such as an older one in ComfyUI, counts as saying no."""
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get(feature))
 
 
 def has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return (
-        device.type == "cpu"
-        and torch.backends.mkldnn.is_available()
-        and torch.cpu._is_avx512_bf16_supported()
-    )
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and cpu_has("avx512_bf16")
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from ..core.devices import (
+    DeviceFullError,
     choose_device,
     choose_precision,
     default_batch_size,
     device_lock,
-    is_out_of_memory,
+    running_on,
 )
-from ..core.errors import RestorationError, SettingsError
+from ..core.errors import SettingsError
 from ..core.tensors import NotFiniteError, require_finite, to_batch, to_pixels
 from ..evidential import blend_codes
 from ..evidential.sampling import draw_classes
@@ -37,7 +38,9 @@ class TorchRuntime(Runtime):
         self.batch_size = batch_size or default_batch_size(self.device)
         ranges = _int8_ranges(checkpoint, self.info.calibration, self.device, precision)
         self.precision = torch.float32 if ranges else choose_precision(precision, self.device)
-        self.network: CodeFormer = tune(checkpoint.network(), self.device, self.precision, ranges)
+        network = checkpoint.network()
+        with running_on(self.device), torch.inference_mode(False):
+            self.network: CodeFormer = tune(network, self.device, self.precision, ranges)
         self.description = (
             f"{self.device}, {'int8' if ranges else str(self.precision).removeprefix('torch.')}"
         )
@@ -53,28 +56,22 @@ class TorchRuntime(Runtime):
             batch = crops[done : done + self.batch_size]
             try:
                 results = self._run_batch(batch, decoding)
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
+            except DeviceFullError:
                 if len(batch) == 1:
-                    raise RestorationError(
-                        f"{self.device} has too little memory. Use --device cpu."
-                    ) from error
+                    raise
                 self.batch_size = len(batch) // 2
             else:
                 done += len(batch)
                 yield from results
 
-    @torch.inference_mode()
     def encode(self, crops: Sequence[np.ndarray]) -> Prediction:
         """Encode one batch of RGB uint8 crops and predict its codes."""
-        with self._lock, self._autocast():
+        with self._lock, running_on(self.device), self._autocast():
             return self.network.predict(to_batch(crops, self.device))
 
-    @torch.inference_mode()
     def decode(self, prediction: Prediction, decoding: Decoding) -> list[Decoded]:
         """Raises `NotFiniteError` rather than return a face with NaN in it."""
-        with self._lock:
+        with self._lock, running_on(self.device):
             return self._decoded(prediction, decoding)
 
     def _decoded(self, prediction: Prediction, decoding: Decoding) -> list[Decoded]:

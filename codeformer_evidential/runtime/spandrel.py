@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from ..core.devices import choose_device, device_lock
+from ..core.devices import choose_device, device_lock, running_on
 from ..core.errors import CheckpointError, SettingsError, require_extra
 from ..core.files import sha256_of
 from ..core.tensors import to_batch, to_pixels
@@ -35,9 +34,8 @@ class SpandrelRuntime(Runtime):
         self._options = {"randomize_noise": False} if model.architecture.id == "GFPGAN" else {}
         self._lock = device_lock(self.device)
 
-    @torch.inference_mode()
     def run(self, crops: Sequence[np.ndarray], decoding: Decoding) -> Iterator[Decoded]:
         for crop in crops:
-            with self._lock:
+            with self._lock, running_on(self.device):
                 (face,) = to_pixels(self._network(to_batch([crop], self.device), **self._options)[0])
             yield Decoded(face)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from ..core.devices import device_lock, is_out_of_memory
+from ..core.devices import device_lock, running_on
 from ..core.errors import CheckpointError, RestorationError, require_extra
 from ..core.files import sha256_of
 from ..core.weights import check_choice, file_of, tensors_in
@@ -54,17 +54,11 @@ class Upscaler:
             result = cv2.cvtColor(cv2.cvtColor(result, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
         return resize(result, size, cv2.INTER_LANCZOS4)
 
-    @torch.inference_mode()
     def _run(self, pixels: np.ndarray) -> np.ndarray:
         white = np.iinfo(pixels.dtype).max
         batch = torch.from_numpy(pixels.astype(np.float32) / white).movedim(-1, 0)[None]
-        try:
-            with self._lock:
-                output = self._model(batch.to(self._model.device))[0].movedim(0, -1).cpu()
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            raise RestorationError("The upscaler ran out of memory. Lower --bg-tile.") from error
+        with self._lock, running_on(self._model.device, "Lower --bg-tile."):
+            output = self._model(batch.to(self._model.device))[0].movedim(0, -1).cpu()
         if not output.sum().isfinite():
             raise RestorationError("The upscaler's output is not finite. Check its weights.")
         return output.numpy() * white

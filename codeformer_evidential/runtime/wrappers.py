@@ -51,8 +51,8 @@ class Cached(_Wrapper):
             yield self._latest[key][1]
 
     def _decoded(self, key: bytes, crop: np.ndarray, decoding: Decoding) -> Decoded:
-        # `run` has a remedy or a message for a result that is not finite, and for too little memory.
-        with suppress(NotFiniteError, RuntimeError):
+        # `run` has a remedy for a result that is not finite.
+        with suppress(NotFiniteError):
             if self.stages:
                 if key not in self.encodings:
                     self.encodings[key] = self.stages.encode([crop])

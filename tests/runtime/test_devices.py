@@ -1,11 +1,12 @@
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
 
-from codeformer_evidential.core.devices import choose_device, choose_precision, device_lock
-from codeformer_evidential.core.errors import SettingsError
+from codeformer_evidential.core.devices import choose_device, choose_precision, running_on
+from codeformer_evidential.core.errors import RestorationError, SettingsError
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_an_absent_device_is_refused_with_the_way_to_get_it(gpus, count, name, r
 @pytest.mark.parametrize(("native", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_bfloat16_only_where_it_is_native(monkeypatch, device, native, expected):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native}, raising=False)
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0) if native else (7, 5))
     assert choose_precision("auto", torch.device(device)) == expected
@@ -78,6 +79,25 @@ def test_a_card_that_torch_has_no_kernels_for_is_passed_over_with_a_note(gpus, c
     assert choose_device("auto").type == "cuda"
 
 
-def test_all_networks_on_mps_share_one_lock():
-    assert device_lock(torch.device("mps")) is device_lock(torch.device("mps"))
-    assert device_lock(torch.device("cpu")) is not device_lock(torch.device("cpu"))
+@pytest.mark.parametrize(
+    ("first", "second", "waits"),
+    [("mps", "mps:0", True), ("cuda", "cuda:0", True), ("cuda:0", "cuda:1", False), ("cpu", "cpu", False)],
+)
+def test_one_thread_at_a_time_has_a_gpu(first, second, waits):
+    entered = threading.Event()
+
+    def other():
+        with running_on(torch.device(second)):
+            entered.set()
+
+    with running_on(torch.device(first)), running_on(torch.device(first)):
+        threading.Thread(target=other).start()
+        assert entered.wait(0.2 if waits else 30) != waits
+    assert entered.wait(30)
+
+
+def test_only_a_lack_of_memory_is_called_so():
+    with pytest.raises(RestorationError, match="cpu has too little memory"), running_on(torch.device("cpu")):
+        torch.empty(2**60, dtype=torch.uint8)
+    with pytest.raises(RuntimeError, match="illegal memory"), running_on(torch.device("cuda")):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")

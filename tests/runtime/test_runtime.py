@@ -135,7 +135,14 @@ def with_room_for(count, runtime, error=torch.OutOfMemoryError):
 
 
 @pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError, RuntimeError("MPS backend out of memory (MPS allocated")]
+    "error",
+    [
+        torch.OutOfMemoryError,
+        RuntimeError("MPS backend out of memory (MPS allocated"),
+        torch.AcceleratorError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"),
+    ],
 )
 def test_the_batch_halves_until_it_fits_and_no_face_is_lost(small, crops, error):
     runtime, many = TorchRuntime(small, "cpu", "float32", 4), [*crops, *crops[:2]]

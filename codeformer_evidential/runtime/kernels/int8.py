@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...core.devices import cpu_has
 from ...core.tensors import to_batch
 from ...models import CodeFormer, InferenceDefaults
 from . import onednn
@@ -129,7 +130,7 @@ def has_vnni() -> bool:
 
 def is_quickest() -> bool:
     """AMX multiplies bfloat16 so quickly that rounding the maps could cost more than it saves."""
-    return has_vnni() and not torch.cpu._is_amx_tile_supported()
+    return has_vnni() and not cpu_has("amx_tile")
 
 
 @cache
