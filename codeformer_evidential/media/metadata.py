@@ -8,8 +8,8 @@ from typing import Self
 
 from . import xmp
 from .exif import ORIENTATION, SHORT, Exif
-from .positions import Move, moved_exif, moved_xmp
-from .provenance import Provenance
+from .positions import Move, moved_exif, moved_xmp, without_positions
+from .provenance import Provenance, mark_in
 
 _LARGEST_SIDECAR = 2**24
 
@@ -78,8 +78,16 @@ class Metadata:
         return replace(self, exif=moved_exif(self.exif, move), xmp=moved_xmp(self.xmp, move))
 
     def stripped(self) -> Self:
-        """Only what is needed to show the right colours."""
-        return type(self)(icc=self.icc, png_colour=self.png_colour)
+        """Only what is needed to show the right colours, and the mark that a network had a hand in it."""
+        return type(self)(icc=self.icc, png_colour=self.png_colour, xmp=mark_in(self.xmp_packet()))
+
+    def with_dpi(self, dpi: float) -> Self:
+        return replace(self, dpi=(dpi, dpi))
+
+    def cut_out(self) -> Self:
+        """For a part of the picture: without what names a place in the whole."""
+        exif, packet = without_positions(self.exif, self.xmp)
+        return replace(self, exif=exif, xmp=packet)
 
     @property
     def orientation(self) -> int:

@@ -20,6 +20,7 @@ _LOST_IN_A_TURN = (
     "http://ns.apple.com/faceinfo/1.0/Angle",
     "http://www.metadataworkinggroup.com/schemas/regions/Rotation",
 )
+_PLACING = "Regions", "RegionInfo", "ImageRegion", "SubjectArea", "SubjectLocation"
 _PANORAMA_SIZES = {
     ("FullPanoWidthPixels", "FullPanoHeightPixels"),
     ("CroppedAreaImageWidthPixels", "CroppedAreaImageHeightPixels"),
@@ -84,6 +85,18 @@ def moved_exif(exif: Exif, move: Move) -> Exif:
             numbers = struct.unpack(f"{exif.order}{len(stored) // 2}H", stored)
             inner = inner.with_numbers(tag, SHORT, *move.subject(*numbers))
     return replace(exif, tags={**exif.tags, _EXIF_DIRECTORY: inner.tags})
+
+
+def without_positions(exif: Exif, packet: bytes) -> tuple[Exif, bytes]:
+    if isinstance(tags := exif.tags.get(_EXIF_DIRECTORY), dict):
+        kept = {tag: entry for tag, entry in tags.items() if tag not in _SUBJECT_TAGS}
+        exif = replace(exif, tags={**exif.tags, _EXIF_DIRECTORY: kept})
+    descriptions = xmp.parse(packet)
+    xmp.remove_where(
+        descriptions,
+        lambda node: node.localName in _PLACING or xmp.name_of(node).startswith(_LOST_IN_A_TURN),
+    )
+    return exif, xmp.serialise(descriptions)
 
 
 def moved_xmp(packet: bytes, move: Move) -> bytes:

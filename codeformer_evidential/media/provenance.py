@@ -8,6 +8,10 @@ from typing import Any
 from . import xmp
 
 SOURCE_TYPE = "http://cv.iptc.org/newscodes/digitalsourcetype/compositeWithTrainedAlgorithmicMedia"
+_MARK = [
+    xmp.full_name(f"Iptc4xmpExt:{name}")
+    for name in ("DigitalSourceType", "AISystemUsed", "AISystemVersionUsed")
+]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -68,6 +72,15 @@ class Provenance:
             **{name.title(): xmp.as_xml(values[name]) for name in names if values.get(name) is not None},
             Area=f'<rdf:Description {attributes} stArea:unit="normalized"/>',
         )
+
+
+def mark_in(packet: bytes) -> bytes:
+    """Only the properties which say that a network made or altered the picture, and which one."""
+    if "AlgorithmicMedia" not in xmp.value(packet, "Iptc4xmpExt:DigitalSourceType"):
+        return b""
+    descriptions = xmp.parse(packet)
+    xmp.remove_where(descriptions, lambda node: xmp.name_of(node) not in _MARK)
+    return xmp.serialise(descriptions)
 
 
 def _structure(**fields: str) -> str:

@@ -227,4 +227,5 @@ def test_provenance_is_reproducible_kept_by_a_second_pass_and_stripped(tmp_path,
         twice = encode_picture(altered(again, replace(RECORD, weights_sha256="cd" * 32)), format)
         assert twice.index(b"ab" * 32) < twice.index(b"cd" * 32)
         assert twice.count(b"<Iptc4xmpExt:DigitalSourceType>") == 1
-    assert b"composite" not in encode_picture(replace(first, metadata=first.metadata.stripped()), format)
+    stripped = encode_picture(replace(first, metadata=first.metadata.stripped()), format)
+    assert b"composite" in stripped and b"codeformer-evidential" in stripped and b"ab" * 32 not in stripped
