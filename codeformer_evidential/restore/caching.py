@@ -13,10 +13,11 @@ from ..core.console import UNHEARD, Monitor
 from ..faces import Detection
 from ..media import Picture
 from ..runtime.wrappers import Cached
-from .pipeline import Pipeline, Step
+from .pipeline import Pipeline
 from .plan import AlignedFace, FaceSearch, Plan
 from .results import Face, Patch, Result
 from .settings import Settings
+from .step import Change, Step
 
 Value = TypeVar("Value")
 
@@ -59,7 +60,7 @@ class OpenPhoto:
     @cached_property
     def needs(self) -> tuple[str, ...]:
         """The repairs that it looks as if it needs."""
-        return self._pipeline.task.needs(self.picture, Settings())
+        return self._pipeline.needs(self.picture, Settings())
 
     def detections(self, settings: Settings, monitor: Monitor = UNHEARD) -> tuple[Detection, ...]:
         """Every face by number, chosen or not."""
@@ -94,7 +95,7 @@ class OpenPhoto:
             face.number,
             face.detection.box,
             face.detection.score,
-            replace(plan.settings, **_BEYOND_FACES),
+            replace(plan.settings.for_face(face.number), **_BEYOND_FACES),
         )
         if purpose not in crop.patches or crop.patches[purpose][0] != recipe:
             runtime = Cached(self._pipeline.runtime, crop.runtime.encodings) if purpose else crop.runtime
@@ -122,13 +123,18 @@ class _Latest(Generic[Value]):
 class _CachedStep(Step):
     def __init__(self, inner: Step) -> None:
         self.name, self._inner = inner.name, inner
-        self.latest = _Latest[tuple[Picture, np.ndarray | None]]()
+        self.latest = _Latest[Change]()
 
     def recipe(self, settings: Settings) -> Any:
         return self._inner.recipe(settings)
 
-    def __call__(self, picture: Picture, settings: Settings) -> tuple[Picture, np.ndarray | None]:
-        return self.latest(picture.pixels, self.recipe(settings), lambda: self._inner(picture, settings))
+    def needed(self, picture: Picture, settings: Settings) -> bool:
+        return self._inner.needed(picture, settings)
+
+    def apply(self, picture: Picture, settings: Settings, monitor: Monitor) -> Change:
+        return self.latest(
+            picture.pixels, self.recipe(settings), lambda: self._inner.apply(picture, settings, monitor)
+        )
 
 
 class _CachedSearch(FaceSearch):

@@ -27,6 +27,7 @@ def compose_photo(
     settings = plan.settings
     canvas = Canvas(background, plan.picture.size, plan.protected)
     changed = {patch.face.number: patch for patch in patches if not patch.face.untouched}
+    crops = {face.number: face.crop for face in plan.faces}
     bystanders = [other for number, other in plan.found.items() if number not in changed]
     for number, patch in changed.items():
         side = round(CROP_SIZE * settings.upscale)
@@ -36,7 +37,7 @@ def compose_photo(
             patch.face.to_crop,
             shape=head_mask(patch.full),
             with_grain=not plan.frame,
-            replaces=patch.face.crop if settings.keep_sharp else None,
+            replaces=crops[number] if settings.for_face(number).keep_sharp else None,
             neighbours=[plan.found[other] for other in changed if other != number],
             bystanders=bystanders,
         )

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,7 +18,7 @@ from torch import Tensor
 from ..core.console import UNHEARD, Monitor
 from ..core.errors import RestorationError, SettingsError
 from ..faces import Detection
-from ..faces.alignment import BORDER, beyond_photo
+from ..faces.alignment import BORDER, CROP_SIZE, beyond_photo, crop_face
 from ..media import Picture, as_picture
 from ..media.picture import aligned_crop
 from ..risk import Calibration
@@ -26,25 +27,11 @@ from ..runtime import Decoded, Decoding, ModelInfo, Runtime
 from .assessment import assess
 from .plan import AlignedFace, FaceSearch, Plan, aligned, check_result_size, mask_hash, read_mask
 from .provenance import marked
-from .results import Patch, Result
-from .settings import Settings
+from .results import Face, Patch, Result
+from .settings import REPAIRS, Settings
+from .step import Step
 
 Source = str | Path | bytes | BinaryIO | Image.Image | np.ndarray | Tensor | Picture
-
-
-class Step(ABC):
-    """Changes the whole photo, before faces are sought in it."""
-
-    name: str
-    takes_video = True
-
-    def recipe(self, settings: Settings) -> Any:
-        """A JSON value that decides its result, besides the picture. None if `settings` leave it off."""
-        return True
-
-    @abstractmethod
-    def __call__(self, picture: Picture, settings: Settings) -> tuple[Picture, np.ndarray | None]:
-        """A new picture of the same size and depth, and where it was invented: (H, W) bool, or None."""
 
 
 class Task(ABC):
@@ -110,10 +97,13 @@ class Timeline:
     ) -> Iterator[tuple[Plan, Iterable[Draft]]]:
         """Each plan with a draft for each of its faces. They are made as they are asked for."""
         for plan in plans:
-            outputs = runtime.run(
-                [task.prepare(plan, face) for face in plan.faces], decoding_of(plan.settings)
-            )
-            yield plan, map(partial(task.finish, plan), plan.faces, outputs)
+            yield plan, self._drafts(plan, runtime, task)
+
+    def _drafts(self, plan: Plan, runtime: Runtime, task: Task) -> Iterator[Draft]:
+        for settings, alike in groupby(plan.faces, lambda face: plan.settings.for_face(face.number)):
+            own, faces = replace(plan, settings=settings), list(alike)
+            outputs = runtime.run([task.prepare(own, face) for face in faces], decoding_of(settings))
+            yield from map(partial(task.finish, own), faces, outputs)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -165,11 +155,32 @@ class Pipeline:
         with self.monitor.stage("restore"):
             for face, draft in zip(plan.faces, drafts, strict=True):
                 own = self.reference.draft(face.crop, Settings()) if self.reference else None
-                patches.append(
-                    assess(face, draft, plan.settings, self.calibration, own, self.model.vacuity_trained)
-                )
+                settings = plan.settings.for_face(face.number)
+                patch = assess(face, draft, settings, self.calibration, own, self.model.vacuity_trained)
+                if plan.repairs:
+                    crop = (
+                        aligned_crop(plan.source)
+                        if settings.has_aligned
+                        else crop_face(plan.source.pixels, face.to_crop)
+                    )
+                    patch = replace(
+                        patch,
+                        face=replace(patch.face, crop=crop, repaired=not np.array_equal(crop, face.crop)),
+                    )
+                patches.append(patch)
                 self.monitor.advance("restore", len(patches), len(plan.faces))
         return patches
+
+    def judge(self, face: AlignedFace, after: np.ndarray) -> Face:
+        """The maps and grade of `after`, which any tool has made of `face.crop`. Needs a calibration."""
+        own = (self.reference or self).draft(face.crop, Settings())
+        everywhere = np.ones((CROP_SIZE, CROP_SIZE), np.float32)
+        draft = replace(own, full=after.astype(np.float32), amount=everywhere, signals=None)
+        return assess(face, draft, Settings(), self.calibration, own, False).face
+
+    def needs(self, picture: Picture, settings: Settings) -> tuple[str, ...]:
+        """The repairs that a photo looks as if it needs, beyond those that `settings` ask for."""
+        return () if "auto" in settings.repairs else self.task.needs(picture, settings)
 
     def paste(self, plan: Plan, patches: Sequence[Patch]) -> Result:
         with self.monitor.stage("paste"):
@@ -177,7 +188,15 @@ class Pipeline:
         if plan.settings.has_aligned:
             faces = (replace(faces[0], restored=aligned_crop(picture)),)
         result = Result(
-            picture=picture, source=plan.source, faces=faces, settings=plan.settings, invented=plan.invented
+            picture=picture,
+            source=plan.source,
+            faces=faces,
+            settings=plan.settings,
+            invented=plan.invented,
+            doubted=plan.doubtful,
+            repairs=plan.repairs,
+            retoned=plan.retoned,
+            notes=(*plan.source.notes, *plan.notes),
         )
         return marked(self, plan, result) if self.task.alters else result
 
@@ -195,7 +214,8 @@ class Pipeline:
     def recipe(self, settings: Settings) -> dict[str, Any]:
         """What decides a result beyond the text of `settings`. Reads every file that they name."""
         name, mask = self.task.mask_path(settings)
-        steps = {step.name: step.recipe(settings) for step in self.active_steps(settings)}
+        widest = replace(settings, repair=",".join(REPAIRS)) if "auto" in settings.repairs else settings
+        steps = {step.name: step.recipe(widest) for step in self.active_steps(widest)}
         return (
             {
                 name: mask_hash(mask, settings),
@@ -220,23 +240,41 @@ class Pipeline:
             yield Plan(source=picture, picture=picture, settings=settings, protected=protected)
 
     def _stepped(self, plan: Plan) -> Plan:
-        picture, invented, before = plan.picture, None, plan.source.pixels
+        if "auto" in plan.settings.repairs:
+            asked = replace(plan.settings, repair=",".join(sorted(plan.settings.repairs - {"auto"})))
+            needed = self.needs(plan.source, asked) if type(self.timeline) is Timeline else ()
+            plan = replace(plan, settings=replace(asked, repair=",".join(sorted({*asked.repairs, *needed}))))
+        before = plan.source.pixels
         for step in self.active_steps(plan.settings):
             with self.monitor.stage(step.name):
-                picture, mask = step(picture, plan.settings)
-            if (picture.pixels.shape, picture.pixels.dtype) != (before.shape, before.dtype):
+                change = step.apply(plan.picture, plan.settings, self.monitor)
+            if (change.picture.pixels.shape, change.picture.pixels.dtype) != (before.shape, before.dtype):
                 raise RestorationError(f"The step {step.name} changed the picture's size or depth.")
-            invented = mask if invented is None else invented if mask is None else invented | mask
-        if plan.protected is not None and picture is not plan.source:
-            picture = replace(picture, pixels=np.where(plan.protected[..., None], before, picture.pixels))
-            invented = None if invented is None else invented & ~plan.protected
-        return replace(plan, picture=picture, invented=invented)
+            changed = not np.array_equal(change.picture.pixels, plan.picture.pixels)
+            plan = replace(
+                plan,
+                picture=change.picture,
+                invented=_either(plan.invented, change.filled),
+                doubtful=_either(plan.doubtful, change.doubtful),
+                repairs=plan.repairs + (step.name,) * changed,
+                retoned=plan.retoned or (changed and change.retoned),
+                notes=plan.notes + change.notes,
+            )
+        if plan.protected is not None and plan.picture is not plan.source:
+            pixels = np.where(plan.protected[..., None], before, plan.picture.pixels)
+            invented = None if plan.invented is None else plan.invented & ~plan.protected
+            plan = replace(plan, picture=replace(plan.picture, pixels=pixels), invented=invented)
+        return plan
 
     def _detect(self, plan: Plan) -> Sequence[Detection]:
         if plan.settings.has_aligned:
             return [Detection.upright_in((0, 0, *plan.picture.size))]
         with self.monitor.stage("detect"):
             return self.search(self.task.searched(plan), plan.settings, self.monitor)
+
+
+def _either(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
+    return other if one is None else one if other is None else one | other
 
 
 def decoding_of(resolved: Settings) -> Decoding:

@@ -31,6 +31,8 @@ class AlignedFace:
     detection: Detection
     to_crop: np.ndarray
     crop: np.ndarray
+    """After the whole-photo steps."""
+
     monochrome: bool = False
     preparation: Preparation = field(default_factory=Preparation)
 
@@ -47,6 +49,10 @@ class Plan:
 
     protected: np.ndarray | None = None
     invented: np.ndarray | None = None
+    doubtful: np.ndarray | None = None
+    repairs: tuple[str, ...] = ()
+    retoned: bool = False
+    notes: tuple[str, ...] = ()
 
     frame: bool = False
     """The picture is one of a film's."""
@@ -129,6 +135,7 @@ def aligned(plan: Plan, robust: bool = False) -> Plan:
 def _chosen(plan: Plan) -> list[int]:
     settings, detections = plan.settings, plan.found
     only, skipped = (face_numbers(name, getattr(settings, name)) for name in ("only_faces", "skip_faces"))
+    skipped |= {number for number, own in settings.faces.items() if own.skip}
     numbers = [number for number in detections if (not only or number in only) and number not in skipped]
     if settings.only_largest:
         numbers = sorted(sorted(numbers, key=lambda n: -detections[n].area)[: settings.only_largest])

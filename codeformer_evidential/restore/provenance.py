@@ -32,10 +32,9 @@ def provenance_of(pipeline: "Pipeline", result: Result) -> Provenance:
 
 def marked(pipeline: "Pipeline", plan: Plan, result: Result) -> Result:
     """With its provenance, if a face, a repair or an upscaling network has altered it."""
-    steps = pipeline.active_steps(plan.settings) if plan.picture is not plan.source else []
-    record = replace(provenance_of(pipeline, result), repairs=[step.name for step in steps])
+    record = replace(provenance_of(pipeline, result), repairs=list(plan.repairs))
     upscaled = record.settings["bg_upsampler"].startswith("sha256:")
-    if steps or upscaled or not all(face.untouched for face in result.faces):
+    if plan.repairs or upscaled or not all(face.untouched for face in result.faces):
         return replace(result, picture=with_provenance(result.picture, record))
     return result
 

@@ -51,9 +51,10 @@ class Restoration(Task):
         return () if settings.has_aligned else self._repairs.needs(picture, settings.repairs)
 
     def align(self, plan: Plan) -> Plan:
-        plan, settings = super().align(plan), plan.settings
+        plan = super().align(plan)
 
         def judged(face: AlignedFace) -> AlignedFace:
+            settings = plan.settings.for_face(face.number)
             toned = (
                 tone.is_monochrome(face.crop)
                 if settings.monochrome == "auto"

@@ -21,13 +21,14 @@ from ..runtime import Decoded, ModelInfo, Runtime, load_runtime
 from ..runtime.wrappers import Cached, Encodings
 from .audit import audit
 from .batches import Batch, check_batch
-from .pipeline import Pipeline, Source, Step, Task, decoding_of
+from .pipeline import Pipeline, Source, Task, decoding_of
 from .plan import FaceSearch, GivenFaces, Plan
 from .repair import Repairs
 from .restoration import Restoration
 from .results import Patch, Result
 from .retouching import Colorization, Inpainting
 from .settings import ModelSettings, Precision, Settings
+from .step import Step
 
 
 class Restorer:
@@ -152,7 +153,7 @@ class Restorer:
     def needs(self, source: Source, settings: Settings | None = None) -> tuple[str, ...]:
         """The repairs that a photo looks as if it needs, beyond those that `settings` ask for."""
         settings = settings or Settings()
-        return self._task.needs(as_picture(source, settings.max_megapixels), settings)
+        return self.pipeline.needs(as_picture(source, settings.max_megapixels), settings)
 
     def resolve(self, settings: Settings) -> Settings:
         return self.pipeline.resolve(settings)
@@ -250,6 +251,6 @@ def _reference_for(model: ModelSettings) -> Pipeline | None:
 
 
 def changed(settings: Settings | None, changes: dict[str, Any]) -> Settings:
-    if unknown := sorted(changes.keys() - options_of(Settings).keys()):
+    if unknown := sorted(changes.keys() - {*options_of(Settings), "faces"}):
         raise SettingsError(f"{unknown[0]} is not a setting. There are: {', '.join(options_of(Settings))}.")
     return replace(settings or Settings(), **changes)

@@ -3,11 +3,13 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+import cv2
 import numpy as np
 
 from ..faces.preparation import Preparation
 from ..media.picture import Picture
 from ..risk import Assessment
+from . import wording
 from .settings import Box, Settings
 
 Layer = Literal["risk", "invented", "vacuity", "dissonance"]
@@ -31,8 +33,10 @@ class Face:
     """(2, 3): the affine map from the input's pixels to the crop's."""
 
     crop: np.ndarray
+    """The user's own pixels, before any repair."""
+
     restored: np.ndarray
-    """Equal to `crop` when the face was left untouched."""
+    """Equal to `crop` when the face was left untouched and no repair reached it."""
 
     vacuity: np.ndarray | None
     """(16, 16) float32 in [0, 1]. None from a network that has no opinions."""
@@ -71,6 +75,12 @@ class Face:
     invented: np.ndarray | None = None
     """Shaped as `risk`, from 0 to 1: the share of the local structure that the input does not explain."""
 
+    filled: float = 0.0
+    """The share of the face that whole-photo steps made up."""
+
+    repaired: bool = False
+    """Whole-photo steps changed it, whether or not it was restored."""
+
     preparation: Preparation = field(default_factory=Preparation)
     signals: np.ndarray | None = None
     """(len(SIGNALS), 16, 16) float32: vacuity, dissonance and the others that the risk was predicted from."""
@@ -91,6 +101,8 @@ class Face:
             "calibrated": self.calibrated,
             "vacuity_trained": self.vacuity_trained,
             "untouched": self.untouched,
+            "filled": round(self.filled, 5),
+            "repaired": self.repaired,
             "strangeness": None if self.strangeness is None else round(self.strangeness, 2),
             "warnings": list(self.warnings),
             "preparation": {name: round(value, 2) for name, value in asdict(self.preparation).items()},
@@ -111,6 +123,53 @@ class Result:
 
     invented: np.ndarray | None = None
     """(H, W) bool at the input's size: what whole-photo steps made up, if any did."""
+
+    doubted: np.ndarray | None = None
+    """As `invented`: what may be damage, and was left."""
+
+    repairs: tuple[str, ...] = ()
+    """The names of the steps that changed a pixel."""
+
+    retoned: bool = False
+    notes: tuple[str, ...] = ()
+    """Sentences on how the file was read, and from the steps."""
+
+    @property
+    def filled(self) -> float:
+        """The share of the photo that `invented` covers."""
+        return 0.0 if self.invented is None else int(np.count_nonzero(self.invented)) / self.invented.size
+
+    @property
+    def doubtful(self) -> tuple[Box, ...]:
+        """A box round each patch of `doubted`, the largest first."""
+        if self.doubted is None:
+            return ()
+        patches = cv2.connectedComponentsWithStats(self.doubted.view(np.uint8))[2][1:].tolist()
+        return tuple((x, y, x + w, y + h) for x, y, w, h, _ in sorted(patches, key=lambda each: -each[-1]))
+
+    @property
+    def summary(self) -> str:
+        """One plain sentence on what was done."""
+        return wording.summary(self.record())
+
+    def record(self) -> dict[str, Any]:
+        """JSON values for the manifest."""
+        return {
+            "faces": [face.record() for face in self.faces],
+            "filled": round(self.filled, 8),
+            "doubtful": [list(box) for box in self.doubtful],
+            "repairs": list(self.repairs),
+            "retoned": self.retoned,
+            "notes": list(self.notes),
+        }
+
+    def of_skipped(self, box: Box) -> str:
+        """What became of a face that was not chosen."""
+        if not self.repairs:
+            return "Left as it is."
+        left, top, right, bottom = (max(0, round(side)) for side in box)
+        filled = self.invented is not None and self.invented[top:bottom, left:right].any()
+        return f"Not restored, but the photo's repairs apply to it{', and filled part of it' * bool(filled)}."
 
     @property
     def image(self) -> np.ndarray:

@@ -3,8 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, Literal
 
@@ -46,6 +46,27 @@ class ModelSettings:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class FaceSettings:
+    """One face's own values of `Settings`. None means the photo's."""
+
+    skip: bool | None = None
+    fidelity_weight: float | None = None
+    strength: float | None = None
+    top_t: int | None = None
+    vacuity_threshold: float | None = None
+    adain: bool | None = None
+    keep_colour: bool | None = None
+    keep_sharp: bool | None = None
+    monochrome: Literal["auto", "yes", "no"] | None = None
+    prepare: bool | None = None
+    max_risk: float | None = None
+    min_likeness: float | None = None
+    cautious: bool | None = None
+    alternatives: int | None = None
+    seed: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Settings:
     """May change from photo to photo. None means the checkpoint's own default, or no limit.
 
@@ -60,6 +81,10 @@ class Settings:
         high=1,
     )
     upscale: float = option(2, "Enlarge the whole photo this many times.", short="-s", low=1, high=16)
+    print_size: str = option("", "Size the result for this print, such as 15x10cm or 6x4in, in place of -s.")
+    dpi: int | None = option(
+        None, "The result's pixels per inch. Default with --print-size: 300.", low=1, high=9600
+    )
     strength: float = option(1.0, "How much of the restored face to use; 0 keeps the input.", low=0, high=1)
     has_aligned: bool = option(False, "The inputs are square, aligned faces: no detection or paste-back.")
     top_t: int | None = option(None, "Blend this many codes by belief. Default: the checkpoint's.", low=1)
@@ -73,7 +98,15 @@ class Settings:
     prepare: bool = option(True, "Blur or stretch a face for the network where that restores it better.")
     draw_box: bool = option(False, "Outline each face's crop in the result.")
 
-    repair: str = option("", "Repair the whole photo first: some of fading,scratches,grain, or all.")
+    repair: str = option("", "Repair the whole photo first: some of fading,scratches,grain, all, or auto.")
+    scratch_sensitivity: float = option(
+        0.5, "Higher fills fainter marks, and more that are none.", low=0, high=1
+    )
+    fading_strength: float = option(1.0, "How much of the fading repair to use.", low=0, high=1)
+    grain_strength: float = option(1.0, "How much of the grain to remove.", low=0, high=1)
+    tone: Literal["auto", "keep", "neutral", "colour"] = option(
+        "auto", "For the fading repair: keep the print's tone, make it neutral grey, or treat it as colour."
+    )
     scratch_mask: str = option(
         "", "A picture of the input's size; what is white in it is filled as a scratch."
     )
@@ -110,6 +143,9 @@ class Settings:
     max_megapixels: float = option(400, "Refuse larger inputs, and results over four times that.", low=0)
     max_faces: int = option(1000, "Refuse a photo with more faces.", low=1)
 
+    faces: dict[int, FaceSettings] = field(default_factory=dict, hash=False)
+    """By number. In Python, a face's values may also be a dict."""
+
     def __post_init__(self) -> None:
         check_options(self)
         for name, as_text in _AS_TEXT.items():
@@ -119,9 +155,9 @@ class Settings:
         object.__setattr__(
             self, "upscale", int(self.upscale) if self.upscale % 1 == 0 else float(self.upscale)
         )
-        if unknown := sorted(self.repairs - set(REPAIRS)):
+        if unknown := sorted(self.repairs - {*REPAIRS, "auto"}):
             raise SettingsError(
-                f"There is no repair called {unknown[0]!r}. Choose from {', '.join(REPAIRS)}, or all."
+                f"There is no repair called {unknown[0]!r}. Choose from {', '.join(REPAIRS)}, all or auto."
             )
         face_numbers("only_faces", self.only_faces)
         face_numbers("skip_faces", self.skip_faces)
@@ -131,11 +167,42 @@ class Settings:
         for name in ("bg_upsampler", "face_parsing"):
             if not isinstance(choice := getattr(self, name), str):
                 raise SettingsError(f"{name} is {choice!r}, but must be text: none, a name or a path.")
+        object.__setattr__(self, "faces", _by_number(self.faces))
+        for number in self.faces:
+            try:
+                self.for_face(number)
+            except SettingsError as error:
+                raise SettingsError(f"faces.{number}.{error}") from error
+
+    def for_face(self, number: int) -> "Settings":
+        """With that face's own values in place of the photo's, and nothing of the other faces."""
+        if not self.faces:
+            return self
+        own = asdict(self.faces.get(number, FaceSettings()))
+        if not isinstance(skip := own.pop("skip"), bool | None):
+            raise SettingsError(f"skip is {skip!r}, but must be true or false.")
+        return replace(self, faces={}, **{name: value for name, value in own.items() if value is not None})
 
     @property
     def repairs(self) -> frozenset[str]:
+        """The pipeline replaces "auto" for each photo, before any step sees it."""
         names = set(re.findall(r"[^,;+\s]+", str(self.repair).lower())) - {"none"}
         return frozenset(names - {"all"} | set(REPAIRS) if "all" in names else names)
+
+
+def _by_number(faces: Any) -> dict[int, FaceSettings]:
+    if not isinstance(faces, Mapping):
+        raise SettingsError(f"faces is {faces!r}, but must give values by face number.")
+    known, parsed = [each.name for each in fields(FaceSettings)], {}
+    for number, own in faces.items():
+        if not (str(number).isdecimal() and isinstance(own, FaceSettings | Mapping)):
+            raise SettingsError(f"faces has {number!r}: {own!r}, but must look like 0: {{strength: 0.5}}.")
+        if isinstance(own, Mapping) and (unknown := [name for name in own if name not in known]):
+            raise SettingsError(
+                f"faces.{number}.{unknown[0]} is not one of a face's own: {', '.join(known)}."
+            )
+        parsed[int(number)] = FaceSettings(**own) if isinstance(own, Mapping) else own
+    return dict(sorted(parsed.items()))
 
 
 def face_numbers(name: str, text: str) -> set[int]:
