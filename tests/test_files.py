@@ -13,7 +13,7 @@ from codeformer_evidential.core.files import check_writable, new_file, remove_fi
 def path(request, tmp_path, monkeypatch):
     if request.param == "whole seconds":
         utime = os.utime
-        monkeypatch.setattr(os, "utime", lambda path, ns: utime(path, [time // 10**9 for time in ns]))
+        monkeypatch.setattr(os, "utime", lambda path, ns: utime(path, (ns[0] // 10**9, ns[1] // 10**9)))
     return tmp_path / "figures.json"
 
 
@@ -34,7 +34,7 @@ def test_any_other_file_stays(path, whose):
     elif whose == "another purpose":
         write_file(path, b"mine", "plot")
     else:
-        write_file(path, b"ours", "figures") if whose != "foreign" else path.touch()
+        write_file(path, b"ours", "figures") if whose != "foreign" else path.write_bytes(b"")
         before = path.stat()
         path.write_bytes(b"mine")
         if whose == "edited in secret":

@@ -16,7 +16,7 @@ class OutputSettings:
         "png", "Type of the final pictures. png and tiff keep 16 bits; only jpg is lossy."
     )
     strip_metadata: bool = option(
-        False, "Leave out dates, captions, places and all else but the colour profile."
+        False, "Leave out dates, captions, places and all else but the colour profile and the mark of AI."
     )
     suffix: str = option("", "Add _SUFFIX to the results' names. Results with another suffix are kept.")
 
@@ -48,7 +48,10 @@ class VideoSettings:
     save_video_fps: float | None = option(
         None, "Repeat or drop frames to reach this rate. Default: keep every timestamp.", low=1, high=240
     )
-    video_crf: int = option(17, "H.264 rate factor: lower is better and larger.", low=1, high=51)
+    video_crf: int = option(17, "Rate factor: lower is better and larger.", low=1, high=51)
+    deinterlace: Literal["auto", "yes", "no"] = option(
+        "auto", "Deinterlace. auto does so if the file or the picture shows fields."
+    )
 
     def __post_init__(self) -> None:
         check_options(self)
