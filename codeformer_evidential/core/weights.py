@@ -16,7 +16,7 @@ from torch import Tensor
 
 from .console import say
 from .errors import CheckpointError, OutputError, SettingsError, first_line, require_extra
-from .files import atomic_path, sha256_of, shipped
+from .files import PRIVATE, new_file, sha256_of, shipped
 
 CACHE_VARIABLE = "CODEFORMER_EVIDENTIAL_CACHE"
 
@@ -47,7 +47,7 @@ class Download:
 
     def _download(self) -> None:
         remedy = f"Get it another way and save it as {self.path}."
-        with atomic_path(self.path) as partial, partial.open("wb") as file:
+        with new_file(self.path, PRIVATE) as partial, partial.open("wb") as file:
             try:
                 with urlopen(self.url, timeout=30) as response:
                     say(f"Downloading {self.url}", stderr=True)

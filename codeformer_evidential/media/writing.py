@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ..core.errors import InputError, SettingsError
-from ..core.files import atomic_path
+from ..core.files import new_file
 from .jpeg import write_jpeg
 from .picture import Advance, Picture
 from .pillow import write_webp
@@ -35,11 +35,14 @@ def encode_picture(picture: Picture, format: str = "png") -> bytes:
     return file.getvalue()
 
 
-def write_picture(picture: Picture, path: str | os.PathLike[str]) -> None:
-    """Write a whole file or none, in the format that the name ends in."""
+def write_picture(
+    picture: Picture, path: str | os.PathLike[str], purpose: str | None = None, *, aside: bool = False
+) -> None:
+    """In the format that the name ends in. With no `purpose`, a file that is in the way is renamed."""
     path = Path(path)
     check_fits(picture.size, path.suffix)
-    with atomic_path(path) as partial, partial.open("wb") as file:
+    purpose, aside = ("picture", True) if purpose is None else (purpose, aside)
+    with new_file(path, purpose, aside=aside) as partial, partial.open("wb") as file:
         write_into(file, picture, path.suffix)
 
 

@@ -10,7 +10,7 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from ..core.files import atomic_path
+from ..core.files import new_file
 from ..core.filters import luma
 from ..evidential import blend_codes
 from ..faces.preparation import prepared
@@ -24,7 +24,7 @@ from ..risk.features import contrast_of, head_inputs
 from ..risk.likeness import invention, likeness_of
 from .base import ModelInfo
 from .finishing import Finishing
-from .onnx import to_metadata
+from .onnx import PURPOSE, to_metadata
 
 
 class StandardGraph(nn.Module):
@@ -132,7 +132,7 @@ def export_onnx(checkpoint: Checkpoint, path: Path, variant: str = "standard") -
     graph: _Graph = StandardGraph(checkpoint) if variant == "standard" else CodeFormerGraph(checkpoint)
     if variant == "standard" and calibration and calibration.version > 1:
         graph = AssessedGraph(checkpoint, calibration)
-    with atomic_path(path) as partial, partial.open("wb") as file:
+    with new_file(path, PURPOSE) as partial, partial.open("wb") as file:
         model = _traced(graph)
         if isinstance(graph, AssessedGraph):
             # An input that has an initialiser need not be given.

@@ -29,7 +29,7 @@ from ..models.checkpoint import assemble, disassemble
 from ..risk.draft import SIGNALS
 from .base import Decoded, Decoding, ModelInfo, Runtime
 
-FORMAT_VERSION = 2
+FORMAT_VERSION, PURPOSE = 2, "ONNX export"
 _VERSION, _VALUES, _TENSORS = (f"codeformer_evidential.{key}" for key in ("version", "values", "tensors"))
 
 

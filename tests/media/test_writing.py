@@ -15,7 +15,6 @@ from PIL import Image, ImageCms, IptcImagePlugin, PngImagePlugin
 from skimage.color import deltaE_cie76, rgb2lab
 
 from codeformer_evidential.core.errors import InputError, OutputError, SettingsError
-from codeformer_evidential.core.files import atomic_path
 from codeformer_evidential.media import Picture, as_picture, encode_picture, read_picture, write_picture
 from codeformer_evidential.media.writing import write_into
 
@@ -199,12 +198,13 @@ def test_a_format_refuses_what_it_cannot_hold_and_leaves_no_file(tmp_path, catal
     assert not list(tmp_path.iterdir())
 
 
-def test_a_failed_write_keeps_the_old_file(tmp_path):
+def test_a_foreign_file_in_the_way_is_never_lost(tmp_path):
     (path := tmp_path / "a.png").write_bytes(b"old")
-    with pytest.raises(OutputError, match=r"a\.png: No space left"), atomic_path(path) as partial:
-        partial.write_bytes(b"ne")
-        raise OSError(28, "No space left on device")
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+    with pytest.raises(OutputError, match="would be overwritten"):
+        write_picture(Picture(RGB), path, "sample")
+    for pixels in RGB, ~RGB:
+        write_picture(Picture(pixels), path)
+    assert {file.read_bytes() for file in tmp_path.iterdir()} == {b"old", encode_picture(Picture(~RGB))}
 
 
 @pytest.mark.parametrize("format", ["png", "tiff"])

@@ -12,7 +12,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from ...core.errors import InputError, RestorationError
-from ...core.files import atomic_path
+from ...core.files import PRIVATE, new_file
 from .reading import CONVERSION, Clip, Colours
 from .sound import sound_packets
 
@@ -37,8 +37,8 @@ def check_fits(size: tuple[int, int]) -> None:
 def writing_video(
     path: Path, clip: Clip, colours: Colours, tags: dict[str, str], *, crf: int, fps: float | None = None
 ) -> Iterator["VideoWriter"]:
-    """The block must add one picture for each frame of `clip`."""
-    with atomic_path(path) as partial, ExitStack() as stack:
+    """The block must add one picture for each frame of `clip`. `path` lies in a job's staging folder."""
+    with new_file(path, PRIVATE) as partial, ExitStack() as stack:
         try:
             flags = "faststart" if set(map(str.lower, tags)) <= _MP4_TAGS else "faststart+use_metadata_tags"
             output = av.open(str(partial.absolute()), "w", "mp4", container_options={"movflags": flags})
