@@ -26,13 +26,13 @@ def epoch_cost(folders: list[Path]) -> float:
     """The two take turns at short epochs, so that a busy machine slows both alike."""
     experiment = replace(read_settings(CONFIG, Experiment), train_limit=SAMPLES, epochs=ROUNDS, kl_ramp=0)
     job = Job(replace(experiment, method=("etp", "exp")), folders, torch.device("cpu"))
-    trainers = [job.trainer(setting, 0) for setting in job.experiment.settings()]
+    trainers = [job.trainer(setting, 0).epochs() for setting in job.experiment.settings()]
     ratios = []
     for _ in range(ROUNDS):
         seconds = []
         for trainer in trainers:
             start = time.process_time()
-            trainer.epoch()
+            next(trainer)
             seconds.append(time.process_time() - start)
         ratios.append(seconds[0] / seconds[1])
     return median(ratios)

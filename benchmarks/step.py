@@ -30,8 +30,8 @@ from codeformer_evidential.core.distributed import Processes
 from codeformer_evidential.models import resolve_weights
 from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.config import Config, find_configs, read_config
-from codeformer_evidential.training.loop import Run
-from codeformer_evidential.training.stage import Clock
+from codeformer_evidential.training.loop import Clock, stretches
+from codeformer_evidential.training.trainer import Trainer
 
 PORTRAIT = Path(__file__).parents[1] / "examples" / "grace-hopper.jpg"
 MOST_TRANSFERS = 2
@@ -107,9 +107,8 @@ class OnMeta(Processes):
 def count_steps(config: Config, sources: Sources, steps: int) -> list[Counter[str]]:
     """What each step does, from taking its faces to reading its losses. A validation follows the last."""
     config = replace(config, steps=steps, minutes=None, check_minutes=None, check_every=steps, compile=False)
-    with tempfile.TemporaryDirectory() as folder:
-        run, totals = Run(config, sources, Path(folder), OnMeta()), []
-    stream = run.faces.stream
+    trainer, totals = Trainer(config, sources, OnMeta()), []
+    stream = trainer.faces.stream
 
     def marked(*arguments: Any) -> Iterator[Any]:
         batches = stream(*arguments)
@@ -117,12 +116,8 @@ def count_steps(config: Config, sources: Sources, steps: int) -> list[Counter[st
             totals.append(counts.copy())
             yield next(batches)
 
-    with (
-        patch.object(run.faces, "stream", marked),
-        patch.object(run, "_validate_and_save"),
-        counting() as counts,
-    ):
-        run._steps()
+    with patch.object(trainer.faces, "stream", marked), counting() as counts:
+        list(stretches(trainer))
     return [after - before for before, after in zip(totals, [*totals[1:], counts], strict=True)]
 
 
@@ -131,13 +126,12 @@ def count_graphs(config: Config, sources: Sources, backend: str) -> tuple[int, i
     from torch._dynamo.testing import CompileCounterWithBackend
 
     counter = CompileCounterWithBackend(backend)
-    with tempfile.TemporaryDirectory() as folder:
-        run, found = Run(replace(config, batch=1, compile=True), sources, Path(folder), Processes()), []
+    trainer, found = Trainer(replace(config, batch=1, compile=True), sources, Processes()), []
     with patch("torch.compile", partial(torch.compile, backend=counter)):
         for step in (0, 1):
-            run.trainer.step(run.faces.first(1), Clock(step, 0.1 + step / 10, 0.99))
+            trainer.step(trainer.faces.first(1), Clock(step, 0.1 + step / 10, 0.99))
             found.append(counter.frame_count)
-    return (found[0], found[1] - found[0]) if run.trainer.stage.compiler.enabled else (0, 0)
+    return (found[0], found[1] - found[0]) if trainer.stage.compiler.enabled else (0, 0)
 
 
 def main() -> int:

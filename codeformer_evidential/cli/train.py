@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     from ..models import resolve_weights
     from ..training.assembly import Sources
     from ..training.config import find_configs, read_config
-    from ..training.loop import train
+    from ..training.trainer import train
 
     paths = find_configs(arguments.config)
     if small := top_level_keys(paths[0]) & {"repair", "verifier"}:

@@ -81,6 +81,12 @@ def check_options(settings: Any) -> None:
         described.check(getattr(settings, name))
 
 
+def require(condition: object, message: str) -> None:
+    """For what `option` cannot declare. The message starts with the setting's name."""
+    if not condition:
+        raise SettingsError(message)
+
+
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 

@@ -23,8 +23,8 @@ from ..risk.draft import pixel_error, pooled
 from ..runtime.wrappers import Cached
 from ..training.assembly import Sources
 from ..training.config import Config
-from ..training.loop import train_stage
 from ..training.restorer_stage import EncoderCache, learnt_parts
+from ..training.trainer import train_stage
 from .table4 import ROWS, VARIANTS, as_markdown, compare
 
 FORMAT_VERSION = 1

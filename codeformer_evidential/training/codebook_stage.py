@@ -11,8 +11,9 @@ from ..models import GRID_SIZE, VQGAN, Checkpoint
 from ..models.vqgan import to_tokens
 from .config import Config
 from .data import Batch, Stream, random_for
+from .loop import Clock, Terms
 from .losses import ImageLoss
-from .stage import Clock, Stage, Terms
+from .stage import Stage
 
 _DECAY = 0.95
 _DEAD = 0.1

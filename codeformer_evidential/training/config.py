@@ -8,19 +8,15 @@ from typing import Literal
 from ..core.config import read_settings
 from ..core.errors import SettingsError
 from ..core.files import shipped
-from ..core.options import check_options, option
+from ..core.options import check_options, option, require
 from ..data.presets import KINDS
 from ..evidential import ReadOut
 from ..evidential.losses import Fit
 from ..models import BUNDLED, OFFICIAL, TINY, Architecture, InferenceDefaults
+from .optimiser import Optimisation
 
 Part = Literal["encoder", "transformer", "head", "evidence", "fusion", "generator"]
 _ARCHITECTURES = {"official": OFFICIAL, "bundled": BUNDLED, "tiny": TINY}
-
-
-def _require(condition: object, message: str) -> None:
-    if not condition:
-        raise SettingsError(message)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -41,9 +37,9 @@ class Objective:
 
     def __post_init__(self) -> None:
         check_options(self)
-        _require(self.read_out == "exp" or not self.tracking, "tracking needs read_out: exp.")
-        _require(self.read_out == "exp" or not self.memory, "memory needs read_out: exp.")
-        _require(
+        require(self.read_out == "exp" or not self.tracking, "tracking needs read_out: exp.")
+        require(self.read_out == "exp" or not self.memory, "memory needs read_out: exp.")
+        require(
             self.read_out != "relu" or not self.correct_evidence,
             "correct_evidence is not defined for relu. Set it to false.",
         )
@@ -64,8 +60,8 @@ class PictureLoss:
 
     def __post_init__(self) -> None:
         check_options(self)
-        _require(min(self.discriminator, default=0) > 0, "discriminator must list positive widths.")
-        _require(len(self.discriminator) <= 8, "discriminator must list at most 8 widths.")
+        require(min(self.discriminator, default=0) > 0, "discriminator must list positive widths.")
+        require(len(self.discriminator) <= 8, "discriminator must list at most 8 widths.")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -77,22 +73,6 @@ class Codebook:
 
     def __post_init__(self) -> None:
         check_options(self)
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Optimisation:
-    kind: Literal["adam", "muon"] = option("adam", "muon takes the hidden matrices and leaves Adam the rest.")
-    rate: float = option(1e-4, "The peak learning rate.", low=0)
-    momentum: float = option(0.9, "Adam's β₁, and Muon's momentum.", low=0, high=0.999)
-    warm_up: int = option(0, "Steps over which the rate rises from 0.", low=0)
-    final_rate: float | None = option(None, "Follow a cosine down to this rate.", low=0)
-    decay_from: float = option(0.0, "Share of the budget after which the cosine starts.", low=0, high=0.99)
-    halve_at: tuple[float, ...] = ()
-    clip: float | None = option(None, "The largest gradient norm.", low=1e-6)
-
-    def __post_init__(self) -> None:
-        check_options(self)
-        _require(all(0 <= share <= 1 for share in self.halve_at), "halve_at must list shares from 0 to 1.")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -123,14 +103,14 @@ class Phase:
 
     def __post_init__(self) -> None:
         check_options(self)
-        _require(
+        require(
             self.damage and set(self.damage) <= set(KINDS),
             f"damage is {list(self.damage)}, but must list some of {', '.join(KINDS)}.",
         )
-        _require(
+        require(
             self.fidelity and all(0 <= w <= 2 for w in self.fidelity), "fidelity must list w from 0 to 2."
         )
-        _require(min(self.top_t, default=0) > 0, "top_t must list counts of at least 1.")
+        require(min(self.top_t, default=0) > 0, "top_t must list counts of at least 1.")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -166,27 +146,27 @@ class Config:
 
     def __post_init__(self) -> None:
         check_options(self)
-        _require(self.stage, "stage is missing. It must be 1, 2 or 3.")
-        _require(self.steps or self.minutes, "steps or minutes must set a budget.")
+        require(self.stage, "stage is missing. It must be 1, 2 or 3.")
+        require(self.steps or self.minutes, "steps or minutes must set a budget.")
         starts = [phase.start for phase in self.phases]
-        _require(starts[:1] == [0] and starts == sorted(set(starts)), "phases must start at 0 and then rise.")
+        require(starts[:1] == [0] and starts == sorted(set(starts)), "phases must start at 0 and then rise.")
         if sizes := self.architecture:
             smallest = min(sizes.codes - 1, sizes.code_dim, sizes.dim, sizes.layers)
-            _require(smallest > 0, "architecture needs at least 2 codes, and sizes of at least 1.")
+            require(smallest > 0, "architecture needs at least 2 codes, and sizes of at least 1.")
         self._check_stage()
 
     def _check_stage(self) -> None:
-        _require(self.stage != 1 or not self.learn, "learn is not for stage 1, which learns the whole VQGAN.")
-        _require(
+        require(self.stage != 1 or not self.learn, "learn is not for stage 1, which learns the whole VQGAN.")
+        require(
             self.stage != 2 or not {"fusion", "generator"} & set(self.learn),
             "learn names fusion or generator, which stage 2 never runs.",
         )
-        _require(
+        require(
             self.best_by != "vacuity_spearman" or (self.stage != 1 and self.objective.read_out != "softmax"),
             "best_by is vacuity_spearman, but this run trains no vacuity.",
         )
         features = self.stage != 2 and (self.picture.lpips or self.picture.resnet or self.picture.dino)
-        _require(
+        require(
             self.best_by != "perceptual" or features,
             "best_by is perceptual, but this run has no picture.lpips, picture.resnet or picture.dino.",
         )

@@ -1,11 +1,9 @@
 """What a run shows: a progress bar, a line a validation, a log file, sample sheets and TensorBoard."""
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from ..core.console import rich_console, visible
 from ..core.errors import MissingExtraError
-from ..core.files import write_atomically
-from ..media import Picture, write_picture
+from ..media import Picture, encode_picture
+from .state import run_file
 
 LOG_VERSION = 1
 _CURVE_EVERY = 10
@@ -37,8 +35,8 @@ class Logger(ExitStack):
         self.folder = folder
         self.bar = self.enter_context(_progress_bar())
         self.task = self.bar.add_task(f"step {step}", total=1)
-        self.terms: dict[str, list[float]] = defaultdict(list)
         self.board = None
+        self.terms: list[Mapping[str, float]] = []
         try:
             from torch.utils.tensorboard import SummaryWriter
         except ImportError:
@@ -52,23 +50,26 @@ class Logger(ExitStack):
 
     def stepped(self, step: int, progress: float, terms: Mapping[str, float]) -> None:
         self.bar.update(self.task, description=f"step {step}", completed=progress)
-        for name, value in terms.items():
-            self.terms[name].append(value)
-            if self.board and len(self.terms[name]) % _CURVE_EVERY == 1:
+        self.terms.append(terms)
+        if self.board and step % _CURVE_EVERY == 1:
+            for name, value in terms.items():
                 self.board.add_scalar(f"train/{name}", value, step)
 
     def take_means(self) -> dict[str, float]:
-        """Of each term, since the last call."""
-        means = {name: fmean(values) for name, values in self.terms.items()}
-        self.terms.clear()
-        return means
+        terms, self.terms = self.terms, []
+        return {name: float(np.mean([each[name] for each in terms])) for name in terms[0]}
 
-    def validated(self, history: Sequence[Mapping[str, Any]], sheet: np.ndarray) -> None:
+    def validated(self, history: Sequence[Mapping[str, Any]], sheet: np.ndarray | None) -> None:
         step, figures = history[-1]["step"], history[-1]["validation"]
-        self.say(f"step {step}: " + ", ".join(f"{name} {value:.4g}" for name, value in figures.items()))
+        if shown := figures or history[-1]["train"]:
+            self.say(f"step {step}: " + ", ".join(f"{name} {value:.4g}" for name, value in shown.items()))
         lines = (json.dumps({"format_version": LOG_VERSION, **record}) + "\n" for record in history)
-        write_atomically(self.folder / "log.jsonl", "".join(lines).encode())
-        write_picture(Picture(sheet), self.folder / "samples" / f"{step:07d}.jpg")
+        with run_file(self.folder / "log.jsonl") as partial:
+            partial.write_bytes("".join(lines).encode())
+        if sheet is None:
+            return
+        with run_file(self.folder / "samples" / f"{step:07d}.jpg") as partial:
+            partial.write_bytes(encode_picture(Picture(sheet), ".jpg"))
         if self.board:
             for name, value in figures.items():
                 self.board.add_scalar(f"validation/{name}", value, step)

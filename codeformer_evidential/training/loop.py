@@ -1,267 +1,186 @@
-"""The one loop: step, validate, save, resume."""
+"""The one training loop. A `Lesson` gives it what differs: the network, the batches and the loss."""
 
-import json
 import math
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
+from ..core.console import Track, say
+from ..core.devices import choose_precision
 from ..core.distributed import Processes
-from ..core.errors import CodeFormerError, OutputError, SettingsError, first_line
-from ..core.files import PARTIAL_SUFFIX, sha256_of, write_atomically
-from ..core.folders import check_outside
-from ..core.locks import only_writer
-from ..core.weights import MODEL_FILE
-from ..models import Checkpoint, save_checkpoint
-from .assembly import TEACHER_FILE, Sources, build_stage
-from .codebook_stage import vqgan_checkpoint
-from .config import Config
-from .data import FaceDataset
-from .logger import Logger
-from .losses import ImageLoss
-from .optimiser import learning_rate
-from .restorer_stage import RestorerStage
-from .stage import Clock, Terms
-from .state import STATE_FILE, Progress, load_state, save_state
-from .trainer import Trainer, validate
+from ..core.errors import CodeFormerError
+from .optimiser import Optimisation, Optimiser, learning_rate
+from .state import Progress
 
-BEST_FILE = "best.safetensors"
-_PATIENCE = 5
-"""Steps in a row whose loss may fail to be finite."""
+Terms = dict[str, Tensor]
 
 _READ_EVERY = 50
 """Steps between readings of the losses, on a device that has to be waited for."""
-
-_NAMED_SKIPS = 20
 
 
 class DivergedError(CodeFormerError):
     def __init__(self, what: str, step: int) -> None:
         super().__init__(
-            f"The {what} is not finite at step {step}. Earlier checkpoints are untouched. "
-            "Start again from them with --init and a lower optimiser.rate."
+            f"The {what} is not finite at step {step}. What was saved before is untouched. "
+            "Train with a lower optimiser.rate, or set optimiser.clip."
         )
 
 
-def check_folder(folder: Path, sources: Sources) -> None:
-    check_outside(folder, sources.data, sources.validation)
-    ours = [folder / name for name in (MODEL_FILE, BEST_FILE, TEACHER_FILE)]
-    for weights in filter(None, (sources.init, sources.teacher)):
-        if weights.resolve() in map(Path.resolve, ours):
-            raise SettingsError(
-                f"Training would overwrite its input {weights}. Choose another output folder."
-            )
-    for path in ours:
-        if path.exists() and not (folder / STATE_FILE).exists():
-            raise OutputError(f"{path} exists, and is not of a run that can resume. Choose another folder.")
+@dataclass(frozen=True, slots=True)
+class Budget:
+    steps: int | None
+    check_every: int
+    minutes: float | None = None
+    check_minutes: float | None = None
+
+    def spent(self, progress: Progress) -> float:
+        return max(
+            progress.step / (self.steps or math.inf), progress.seconds / 60 / (self.minutes or math.inf)
+        )
 
 
-class Run:
-    """Making one checks everything and writes nothing."""
-
-    def __init__(self, config: Config, sources: Sources, folder: Path, processes: Processes) -> None:
-        self.config, self.folder, self.processes = config, folder, processes
-        check_folder(folder, sources)
-        if config.batch % processes.count:
-            raise SettingsError(f"batch is {config.batch}, which {processes.count} processes cannot share.")
-        self.faces = FaceDataset(sources.data)
-        init = sources.start()
-        self.trainer = Trainer(build_stage(config, sources, init, processes.device), processes)
-        validation = FaceDataset(sources.validation) if sources.validation else None
-        if validation:
-            self.faces.leave_out(validation.folder)
-            self.held_out = validation.first(config.validation_faces)
-        else:
-            self.held_out = self.faces.hold_out(config.validation_faces)
-        self.faces.first(1)
-        self.lineage = init.provenance if init else None
-        run = asdict(config) | {
-            "list of faces": self.faces.fingerprint(),
-            "list of validation faces": validation and validation.fingerprint(),
-            "--init": sources.init and sha256_of(sources.init),
-            "--teacher": sources.teacher and sha256_of(sources.teacher),
-        }
-        self.progress = Progress(run=json.loads(json.dumps(run)))
-        if (folder / STATE_FILE).exists():
-            self.progress = load_state(folder / STATE_FILE, self.progress.run, self.trainer.tensors())
-        self.logger: Logger | None = None
-        self.minutes = config.minutes
-        self.failures, self.validated_at = 0, self.progress.seconds
-
-    @property
-    def spent(self) -> float:
-        steps, minutes = self.config.steps or math.inf, self.minutes or math.inf
-        return max(self.progress.step / steps, self.progress.seconds / 60 / minutes)
-
-    def train(self, deadline: float | None = None) -> None:
-        """Until the budget is spent. The result is the folder's `model.safetensors`.
-
-        A `deadline`, as `time.time` counts, replaces the config's minutes.
-        """
-        self.processes.wait()
-        with ExitStack() as stack:
-            self.processes.leader(lambda: self._open_folder(stack))
-            started = time.time()
-            if not self.progress.history:
-                self._validate_and_save()
-            if deadline:
-                # The last validation will take about as long as the first.
-                self.minutes = max(1e-3, (self.progress.seconds + deadline + started - 2 * time.time()) / 60)
-            if self.spent < 1:
-                self._steps()
-            elif self.logger:
-                self._save_missing()
-            if self.logger and self.progress.skipped:
-                self.logger.say(f"Unusable pictures skipped: {len(self.progress.skipped)}.")
-        self.processes.wait()
-
-    def _open_folder(self, stack: ExitStack) -> None:
-        stack.enter_context(only_writer(self.folder))
-        # The state comes first: it marks the folder as this run's.
-        if not (self.folder / STATE_FILE).exists():
-            save_state(self.folder / STATE_FILE, self.progress, self.trainer.tensors())
-        for leftover in self.folder.glob(f".*{PARTIAL_SUFFIX}"):
-            leftover.unlink()
-        if isinstance(self.trainer.stage, RestorerStage) and not (self.folder / TEACHER_FILE).exists():
-            save_checkpoint(vqgan_checkpoint(self.trainer.stage.teacher), self.folder / TEACHER_FILE)
-        self.logger = stack.enter_context(Logger(self.folder, self.progress.step))
-        verb = f"resuming at step {self.progress.step}" if self.progress.step else "starting"
-        faces = f"{len(self.faces.names)} faces and {len(self.held_out)} to validate"
-        self.logger.say(f"Stage {self.config.stage} in {self.folder}: {verb}, with {faces}.")
-
-    def _save_missing(self) -> None:
-        """The state holds a finished run's weights, whatever has become of their file."""
-        if not (path := self.folder / MODEL_FILE).exists() or not path.stat().st_size:
-            with self.trainer.ema.applied():
-                save_checkpoint(self._checkpoint(self.progress.history[-1]["validation"]), path)
-
-    def _steps(self) -> None:
-        config, progress, processes = self.config, self.progress, self.processes
-        batches = self.faces.stream(map(self.trainer.share, count(progress.step)), config.seed, processes)
-        origin, first = time.monotonic() - progress.seconds, progress.step
-        read_every = 1 if processes.device.type == "cpu" else _READ_EVERY
-        unread: list[tuple[Terms, dict[str, float]]] = []
-        with closing(batches):
-            while self.spent < 1:
-                epoch = progress.step * config.batch / len(self.faces.names)
-                clock, started = Clock(progress.step, epoch, self.spent), time.monotonic()
-                faces = next(batches)
-                known = {"data_seconds": time.monotonic() - started}
-                terms = self.trainer.step(faces, clock)
-                known["step_seconds"] = time.monotonic() - started
-                unread.append(
-                    (terms, known | {"rate": learning_rate(config.optimiser, clock.step, clock.progress)})
-                )
-                progress.step += 1
-                if processes.count == 1 or progress.step % read_every == 0:
-                    # All processes go by the leader's clock, or they would stop at different steps.
-                    progress.seconds = processes.gather(time.monotonic() - origin)[0]
-                if (due := self._validation_due()) or progress.step % read_every == 0:
-                    self._read(unread)
-                if self.failures >= (min(_PATIENCE, progress.step - first) if self.spent >= 1 else _PATIENCE):
-                    raise DivergedError("loss", progress.step)
-                if due and (not self.failures or self.spent >= 1):
-                    self._validate_and_save()
-
-    def _validation_due(self) -> bool:
-        config, progress = self.config, self.progress
-        late = progress.seconds - self.validated_at >= 60 * (config.check_minutes or math.inf)
-        return late or self.spent >= 1 or progress.step % config.check_every == 0
-
-    def _read(self, unread: list[tuple[Terms, dict[str, float]]]) -> None:
-        """The latest steps' terms, in one transfer."""
-        values = iter(torch.stack([x for terms, _ in unread for x in terms.values()]).tolist())
-        for step, (names, known) in enumerate(unread, self.progress.step - len(unread) + 1):
-            terms = {name: next(values) for name in names}
-            self.failures = 0 if all(map(math.isfinite, terms.values())) else self.failures + 1
-            if self.logger and not self.failures:
-                self.logger.stepped(step, self.spent, terms | known)
-            elif self.logger and self.failures <= _PATIENCE:
-                self.logger.say(f"step {step}: the loss is not finite, so its gradients are left out.")
-        unread.clear()
-
-    def _validate_and_save(self) -> None:
-        skipped = {k: v for each in self.processes.gather(self.faces.skipped.copy()) for k, v in each.items()}
-        self.validated_at = self.progress.seconds
-        if self.logger is None:
-            return
-        progress, config = self.progress, self.config
-        for name in sorted(skipped.keys() - progress.skipped.keys()):
-            progress.skipped[name] = skipped[name]
-            if len(progress.skipped) <= _NAMED_SKIPS:
-                self.logger.say(f"Skipped {name}: {skipped[name]}")
-        with self.trainer.ema.applied():
-            with self.trainer.autocast():
-                figures, sheet = validate(self.trainer, self.held_out)
-            if not all(map(math.isfinite, figures.values())):
-                raise DivergedError("validation result", progress.step)
-            checkpoint = self._checkpoint(figures)
-        score = -figures["perceptual"] if config.best_by == "perceptual" else figures[config.best_by]
-        if progress.best is None or score > progress.best:
-            progress.best = score
-            save_checkpoint(checkpoint, self.folder / BEST_FILE)
-        if progress.step:
-            save_checkpoint(checkpoint, self.folder / MODEL_FILE)
-        record = {"step": progress.step, "seconds": progress.seconds, "skipped": len(progress.skipped)}
-        progress.history.append(record | {"train": self.logger.take_means(), "validation": figures})
-        self.logger.validated(progress.history, sheet)
-        # Last, so that a run killed in between does this step again and leaves nothing out.
-        save_state(self.folder / STATE_FILE, progress, self.trainer.tensors())
-
-    def _checkpoint(self, figures: dict[str, float]) -> Checkpoint:
-        checkpoint, teacher = self.trainer.stage.checkpoint(), self.folder / TEACHER_FILE
-        precision = getattr(torch, self.config.save_as)
-        provenance: dict[str, Any] = {
-            "stage": self.config.stage,
-            "step": self.progress.step,
-            "faces": len(self.faces.names),
-            "config": asdict(self.config),
-            "validation": figures,
-            "teacher_sha256": sha256_of(teacher) if teacher.exists() else None,
-            "init_sha256": self.progress.run["--init"],
-            "init": self.lineage,
-        }
-        tensors = {name: x.to("cpu", precision, copy=True) for name, x in checkpoint.tensors.items()}
-        return replace(checkpoint, tensors=tensors, provenance=provenance)
+@dataclass(frozen=True, slots=True)
+class Clock:
+    step: int
+    epoch: float
+    progress: float
+    """The share of the budget that is spent."""
 
 
-def train(configs: Sequence[Config], sources: Sources, folder: Path, processes: Processes) -> Path:
-    """The trained checkpoint. Several stages get a subfolder each, and the last one's result is copied up."""
-    if len(configs) == 1:
-        train_stage(configs[0], sources, folder, processes)
-        return folder / MODEL_FILE
-    if [config.stage for config in configs] != [1, 2, 3]:
-        raise SettingsError("stage1.yaml to stage3.yaml must say stage: 1, 2 and 3.")
-    for name in (MODEL_FILE, TEACHER_FILE):
-        if (folder / name).exists() and not (folder / "stage3" / name).exists():
-            raise OutputError(f"{folder / name} exists, and is not of these stages. Choose another folder.")
-    for config in configs[1:]:
-        # Weights that a later stage lacks must not come to light only after hours of the first.
-        ImageLoss(config.picture, sources.backbones, torch.device("cpu"))
-    for config in configs:
-        latest = folder / f"stage{config.stage}"
-        train_stage(config, sources, latest, processes)
-        sources = replace(sources, init=latest / MODEL_FILE)
-    if processes.leads:
-        for name in (TEACHER_FILE, MODEL_FILE):
-            write_atomically(folder / name, (latest / name).read_bytes())
-    return folder / MODEL_FILE
+class Lesson(ABC):
+    patience = 1
+    """The loop ends at this many steps in a row whose loss is not finite."""
+
+    epoch_steps = 1.0
+    gathered: tuple[Tensor, ...] = ()
+    """Sums that `backward` adds to. A step adds them up over the processes, and then zeroes them."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        settings: Optimisation,
+        budget: Budget,
+        precision: str = "float32",
+        processes: Processes | None = None,
+    ) -> None:
+        self.budget, self.processes = budget, processes or Processes()
+        self.device = next(network.parameters()).device
+        self.precision = choose_precision(precision, self.device)
+        self.optimisers = {"network": Optimiser(network, settings, self.precision)}
+
+    def batches(self, first: int) -> Generator[Any]:
+        """One for each step, from step `first` on."""
+        yield from count(first)
+
+    @abstractmethod
+    def backward(self, batch: Any, clock: Clock) -> Terms:
+        """Leave the loss's gradients on the parameters, and give the scalars to log."""
+
+    def end_step(self, clock: Clock, finite: Tensor) -> None:  # noqa: B027
+        """After the update. What a step gathered counts only if it was `finite`, a boolean tensor."""
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.precision == torch.bfloat16)
+
+    def step(self, batch: Any, clock: Clock) -> Terms:
+        """It never waits for the device. If any term is not finite, the gradients count as zero."""
+        terms = {name: value.detach().float() for name, value in self.backward(batch, clock).items()}
+        gradients = [g for optimiser in self.optimisers.values() for g in optimiser.gradients().values()]
+        self.processes.add_up([*gradients, *terms.values(), *self.gathered])
+        terms["gradient"] = torch.nn.utils.get_total_norm(gradients)
+        finite = torch.stack(list(terms.values())).isfinite().all()
+        # As integers, since NaN times 0 is NaN.
+        torch._foreach_mul_([gradient.view(torch.int32) for gradient in gradients], finite.int())
+        for optimiser in self.optimisers.values():
+            optimiser.step(clock.step, clock.progress)
+        with torch.no_grad():
+            self.end_step(clock, finite)
+        self.clear()
+        return terms
+
+    def clear(self) -> None:
+        for optimiser in self.optimisers.values():
+            optimiser.clear()
+        for tensor in self.gathered:
+            tensor.zero_()
 
 
-def train_stage(
-    config: Config, sources: Sources, folder: Path, processes: Processes, deadline: float | None = None
+def stretches(
+    lesson: Lesson,
+    progress: Progress | None = None,
+    stepped: Callable[[int, float, dict[str, float]], None] = lambda step, spent, terms: None,
+) -> Iterator[dict[str, float]]:
+    """Train until the budget is spent. Whenever a check is due, pause and give each term's mean."""
+    progress = progress or Progress(run={})
+    budget, processes, schedule = lesson.budget, lesson.processes, lesson.optimisers["network"].settings
+    origin, first, checked_at = time.monotonic() - progress.seconds, progress.step, progress.seconds
+    read_every, failures = 1 if lesson.device.type == "cpu" else _READ_EVERY, 0
+    unread: list[tuple[Terms, dict[str, float]]] = []
+    stretch: dict[str, list[float]] = defaultdict(list)
+    with closing(lesson.batches(first)) as batches:
+        while (spent := budget.spent(progress)) < 1:
+            started, batch = time.monotonic(), next(batches)
+            known = {"data_seconds": time.monotonic() - started}
+            terms = lesson.step(batch, Clock(progress.step, progress.step / lesson.epoch_steps, spent))
+            known["step_seconds"] = time.monotonic() - started
+            unread.append((terms, known | {"rate": learning_rate(schedule, progress.step, spent)}))
+            progress.step += 1
+            if processes.count == 1 or progress.step % read_every == 0:
+                # All processes go by the leader's clock, or they would stop at different steps.
+                progress.seconds = processes.gather(time.monotonic() - origin)[0]
+            late = progress.seconds - checked_at >= 60 * (budget.check_minutes or math.inf)
+            done = budget.spent(progress) >= 1
+            due = late or done or progress.step % budget.check_every == 0
+            if not due and progress.step % read_every:
+                continue
+            for step, values in enumerate(_read(unread), progress.step - len(unread) + 1):
+                failures = 0 if all(map(math.isfinite, values.values())) else failures + 1
+                if failures >= lesson.patience or (done and failures == progress.step - first):
+                    raise DivergedError("loss", step)
+                if not failures:
+                    stepped(step, budget.spent(progress), values)
+                    for name, value in values.items():
+                        stretch[name].append(value)
+                elif processes.leads:
+                    say(f"step {step}: the loss is not finite, so its gradients are left out.", stderr=True)
+            unread.clear()
+            if done or (due and not failures):
+                checked_at = progress.seconds
+                yield {name: fmean(values) for name, values in stretch.items()}
+                stretch.clear()
+
+
+def _read(steps: list[tuple[Terms, dict[str, float]]]) -> list[dict[str, float]]:
+    """In one transfer from the device."""
+    values = iter(torch.stack([x for terms, _ in steps for x in terms.values()]).tolist())
+    return [{name: next(values) for name in terms} | known for terms, known in steps]
+
+
+def fit(
+    network: nn.Module,
+    loss: Callable[[], Tensor],
+    steps: int,
+    settings: Optimisation,
+    track: Track,
+    title: str,
 ) -> None:
-    if processes.device.type == "cuda":
-        torch.backends.cudnn.benchmark = True
-    try:
-        Run(config, sources, folder, processes).train(deadline)
-    except torch.OutOfMemoryError as error:
-        raise SettingsError(
-            f"Training does not fit in the memory of {processes.device} ({first_line(error)})."
-        ) from error
+    """A short training that saves nothing. `loss` draws its own batch."""
+
+    class Fit(Lesson):
+        def backward(self, batch: int, clock: Clock) -> Terms:
+            (value := loss()).backward()
+            return {"loss": value}
+
+    lesson = Fit(network.train(), settings, Budget(steps, check_every=1))
+    for _ in zip(track(range(steps), title), stretches(lesson) if steps else (), strict=True):
+        pass
+    network.eval()

@@ -4,15 +4,32 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
-from .config import Optimisation
+from ..core.options import check_options, option, require
 
 _SMALLEST_HIDDEN = 32
 _NOT_HIDDEN = ("position_emb", "idx_pred_layer")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Optimisation:
+    kind: Literal["adam", "muon"] = option("adam", "muon takes the hidden matrices and leaves Adam the rest.")
+    rate: float = option(1e-4, "The peak learning rate.", low=0)
+    momentum: float = option(0.9, "Adam's β₁, and Muon's momentum.", low=0, high=0.999)
+    warm_up: int = option(0, "Steps over which the rate rises from 0.", low=0)
+    final_rate: float | None = option(None, "Follow a cosine down to this rate.", low=0)
+    decay_from: float = option(0.0, "Share of the budget after which the cosine starts.", low=0, high=0.99)
+    halve_at: tuple[float, ...] = ()
+    clip: float | None = option(None, "The largest gradient norm.", low=1e-6)
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        require(all(0 <= share <= 1 for share in self.halve_at), "halve_at must list shares from 0 to 1.")
 
 
 def learning_rate(settings: Optimisation, step: int, progress: float) -> float:
@@ -36,19 +53,22 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Optimiser:
-    """Torch's Muon takes no convolutions, and its optimisers know parameters by position, not by name."""
+    """Adam is torch's. Its Muon takes no convolutions, and one matrix at a time in bfloat16 on any device."""
 
     def __init__(self, module: nn.Module, settings: Optimisation, precision: torch.dtype) -> None:
         self.settings, self.precision = settings, precision
         self.parameters: dict[str, Tensor] = {
             name: p for name, p in module.named_parameters() if p.requires_grad
         }
-        self.state: dict[str, Tensor] = {}
-        for name, parameter in self.parameters.items():
-            self.state[f"mean/{name}"] = torch.zeros_like(parameter)
-            if not self._for_muon(name):
-                self.state[f"square/{name}"] = torch.zeros_like(parameter)
-                self.state[f"steps/{name}"] = torch.zeros(())
+        self.state = {f"mean/{name}": torch.zeros_like(p) for name, p in self.parameters.items()}
+        rest = {name: p for name, p in self.parameters.items() if not self._for_muon(name)}
+        self.adam = torch.optim.Adam([{"params": list(rest.values())}], betas=(settings.momentum, 0.99))
+        for name, parameter in rest.items():
+            self.adam.state[parameter] = {
+                "exp_avg": self.state[f"mean/{name}"],
+                "exp_avg_sq": self.state.setdefault(f"square/{name}", torch.zeros_like(parameter)),
+                "step": self.state.setdefault(f"steps/{name}", torch.zeros(())),
+            }
 
     def _for_muon(self, name: str) -> bool:
         shape = self.parameters[name].shape
@@ -68,33 +88,13 @@ class Optimiser:
         rate, gradients = learning_rate(self.settings, step, progress), self.gradients()
         if self.settings.clip and gradients:
             nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.clip)
-        self._adam({name: g for name, g in gradients.items() if not self._for_muon(name)}, rate)
+        self.adam.param_groups[0]["lr"] = rate
+        self.adam.step()
         by_shape: dict[torch.Size, dict[str, Tensor]] = defaultdict(dict)
         for name in filter(self._for_muon, gradients):
             by_shape[gradients[name].shape][name] = gradients[name]
         for group in by_shape.values():
             self._muon(group, rate)
-
-    def _adam(self, gradients: Mapping[str, Tensor], rate: float) -> None:
-        means, squares, steps = (
-            [self.state[f"{kind}/{name}"] for name in gradients] for kind in ("mean", "square", "steps")
-        )
-        adam(
-            [self.parameters[name] for name in gradients],
-            list(gradients.values()),
-            means,
-            squares,
-            [],
-            steps,
-            foreach=any(not gradient.is_cpu for gradient in gradients.values()),
-            amsgrad=False,
-            beta1=self.settings.momentum,
-            beta2=0.99,
-            lr=rate,
-            weight_decay=0,
-            eps=1e-8,
-            maximize=False,
-        )
 
     def _muon(self, gradients: Mapping[str, Tensor], rate: float) -> None:
         keep, parameters = self.settings.momentum, [self.parameters[name] for name in gradients]

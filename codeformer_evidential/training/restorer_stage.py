@@ -14,8 +14,9 @@ from ..evidential.memory import CONTEXT_SIZES, MemoryHead, etp_loss
 from ..models import GRID_SIZE, VQGAN, Checkpoint, CodeFormer, InferenceDefaults, Prediction
 from .config import Config, Part, Phase
 from .data import Batch, Stream, random_for
+from .loop import Clock, Terms
 from .losses import ImageLoss, cell_errors, code_loss, tracking_loss
-from .stage import Clock, Stage, Terms
+from .stage import Stage
 
 _PREFIXES: dict[Part, tuple[str, ...]] = {
     "encoder": ("encoder.",),

@@ -1,7 +1,6 @@
-"""What the loop needs of a stage."""
+"""What the trainer needs of a stage. Terms have the faces along their first dimension."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 from torch import Tensor
 
@@ -9,18 +8,8 @@ from ..models import VQGAN, Checkpoint
 from .compiler import Compiler
 from .config import Config
 from .data import Batch, Stream, random_for
+from .loop import Clock, Terms
 from .losses import ImageLoss
-
-Terms = dict[str, Tensor]
-"""Figures by name, with the faces along the first dimension."""
-
-
-@dataclass(frozen=True, slots=True)
-class Clock:
-    step: int
-    epoch: float
-    progress: float
-    """The share of the budget that is spent."""
 
 
 class Stage(ABC):
@@ -28,7 +17,6 @@ class Stage(ABC):
         self.config, self.network, self.image_loss = config, network, image_loss
         self.compiler = image_loss.compiler if image_loss else Compiler()
         self.gathered: tuple[Tensor, ...] = ()
-        """Sums that `loss` adds to. The trainer adds them up over the processes, and zeroes them."""
         self.state: dict[str, Tensor] = {}
         """What a resumed run needs beside the learnt parameters."""
 
@@ -37,8 +25,7 @@ class Stage(ABC):
         """The loss of each face, and the terms to log."""
 
     @abstractmethod
-    def end_step(self, clock: Clock, finite: Tensor) -> None:
-        """What the step gathered counts only if it was `finite`, a boolean on the device."""
+    def end_step(self, clock: Clock, finite: Tensor) -> None: ...
 
     @abstractmethod
     def infer(self, batch: Batch) -> tuple[Terms, Terms]:

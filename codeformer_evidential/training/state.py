@@ -1,7 +1,8 @@
-"""The file from which a run resumes."""
+"""The file from which a run resumes, and how a run writes its other files."""
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from ..core.console import say
 from ..core.errors import CheckpointError, SettingsError, check_version
-from ..core.files import write_atomically
+from ..core.files import PRIVATE, hash_of, may_replace, new_file, write_file
 
 FORMAT_VERSION = 1
 STATE_FILE = "state.safetensors"
@@ -33,10 +35,21 @@ class Progress:
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
+@contextmanager
+def run_file(path: Path) -> Iterator[Path]:
+    """`new_file` for a run's folder. What the user has put or changed there is kept, and stops no run."""
+    unproven = None if may_replace(path, "training") else hash_of(path)
+    with new_file(path, "training", aside=True) as partial:
+        yield partial
+    if unproven not in (None, hash_of(path)):
+        say(f"The earlier {path} may not be this run's, so it is kept as {path.stem}_kept-N.", stderr=True)
+
+
 def save_state(path: Path, progress: Progress, tensors: Mapping[str, Tensor]) -> None:
     metadata = json.dumps({"format_version": FORMAT_VERSION} | asdict(progress))
     stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_atomically(path, save(stored, {_METADATA_KEY: metadata}))
+    # A state that is there has been loaded, which shows it to be this run's.
+    write_file(path, save(stored, {_METADATA_KEY: metadata}), PRIVATE)
 
 
 @torch.no_grad()

@@ -1,21 +1,22 @@
 """Training the verifier: on aligned faces in `faces/`, and photos of anything in `photos/`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import partial
+from itertools import count, repeat
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save
+from torch import Tensor
 
 from ..core.config import read_settings
-from ..core.console import in_terminal, say
-from ..core.devices import choose_device, choose_precision
-from ..core.errors import InputError, OutputError
-from ..core.files import write_atomically
+from ..core.console import in_terminal
+from ..core.devices import choose_device
+from ..core.errors import InputError
+from ..core.folders import check_outside
 from ..core.options import check_options, option
 from ..core.tensors import to_batch
 from ..data.pairs import list_faces, read_face
@@ -23,12 +24,15 @@ from ..faces import load_detector
 from ..faces.verifier import WEIGHTS_FILE, Verifier
 from ..media import read_picture, to_uint8
 from .backbones import load_backbone
-from .config import Optimisation
-from .optimiser import Optimiser
+from .loop import Budget, Clock, Terms
+from .optimiser import Optimisation
+from .run import Course, check_folder, run
+from .state import Progress, run_file
 from .verifier_examples import Example, HeadFinder, in_photo, in_portrait, muzzled, varied
 
 FORMAT_VERSION = 1
 _FACES_FOR_THE_HEAD_FINDER = 120
+_CHECK_EVERY = 500
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -64,16 +68,13 @@ class Examples:
 def train_verifier(
     config_path: Path, overrides: Sequence[str], data: Path, output: Path, device: str | torch.device
 ) -> Path:
-    """Returns the weights file. A run takes minutes, and does not resume."""
-    settings = read_settings(config_path, VerifierConfig, overrides).verifier
-    if (path := output / WEIGHTS_FILE).exists():
-        raise OutputError(f"{path} exists. Choose another folder.")
-    chosen = choose_device(str(device))
-    network = fit(gather(data, settings, chosen), settings, chosen)
-    tensors = {name: tensor.half().cpu().contiguous() for name, tensor in network.state_dict().items()}
-    record = {"format_version": FORMAT_VERSION, "config": asdict(settings)}
-    write_atomically(path, save(tensors, {"verifier": json.dumps(record)}))
-    return path
+    settings, chosen = (
+        read_settings(config_path, VerifierConfig, overrides).verifier,
+        choose_device(str(device)),
+    )
+    check_outside(output, data)
+    check_folder(output, VerifierCourse.results)
+    return run(VerifierCourse(gather(data, settings, chosen), settings, chosen), output)
 
 
 def gather(data: Path, settings: VerifierSettings, device: torch.device) -> Examples:
@@ -91,51 +92,73 @@ def gather(data: Path, settings: VerifierSettings, device: torch.device) -> Exam
             (examples.people if real else examples.false).append(example)
     if not examples.false:
         raise InputError(f"The detector finds no false face in {data / 'photos'}. Give it more photos.")
-    say(f"{len(examples.portraits) + len(examples.people)} views of faces, {len(examples.false)} false ones.")
     return examples
 
 
-def fit(examples: Examples, settings: VerifierSettings, device: torch.device) -> Verifier:
-    torch.manual_seed(settings.seed)
-    network, precision = Verifier().to(device), choose_precision("auto", device)
-    optimiser = Optimiser(network, settings.optimiser, precision)
-    draw, sixteenth = np.random.default_rng(settings.seed), settings.batch // 16
-    outlined = [example for example in examples.portraits if example.head is not None]
-    # False faces are drawn by how far they fooled the detector, and then by how far they fool the network.
-    hardness, recent = np.array([example.score for example in examples.false]), []
-    appeal = hardness.copy()
+class VerifierCourse(Course):
+    results = (WEIGHTS_FILE,)
 
-    def some(pool: list[Example], count: int) -> list[Example]:
-        return [pool[index] for index in draw.integers(len(pool), size=count)]
+    def __init__(self, examples: Examples, settings: VerifierSettings, device: torch.device) -> None:
+        torch.manual_seed(settings.seed)
+        self.network, self.examples, self.settings = Verifier().to(device), examples, settings
+        super().__init__(self.network, settings.optimiser, Budget(settings.steps, _CHECK_EVERY), "auto")
+        faces, false = len(examples.portraits) + len(examples.people), len(examples.false)
+        self.title = f"The verifier, with {faces} views of faces and {false} false ones"
+        self.identity = asdict(settings) | {"number of examples": [faces, false]}
+        self.outlined = [example for example in examples.portraits if example.head is not None]
+        # False faces are drawn by how far they fooled the detector, then by how far they fool the network.
+        self.appeal = np.array([example.score for example in examples.false])
+        self.hardness = self.appeal.copy()
 
-    for step in in_terminal(range(settings.steps), "Training"):
-        heads = some(outlined, 3 * sixteenth) if outlined else []
+    def tensors(self) -> dict[str, Tensor]:
+        hardness = {"hardness": torch.from_numpy(self.hardness)}
+        return self.network.state_dict() | self.optimisers["network"].state | hardness
+
+    def batches(self, first: int) -> Generator[np.random.Generator]:
+        """A generator for each stretch between two saves."""
+        for step in count(first):
+            if step == first or step % _CHECK_EVERY == 0:
+                draw = np.random.default_rng([self.settings.seed, step])
+                if step:  # For dropout.
+                    torch.manual_seed(int(draw.integers(2**62)))
+            yield draw
+
+    def backward(self, draw: np.random.Generator, clock: Clock) -> Terms:
+        def some(pool: list[Example], number: int) -> list[Example]:
+            return [pool[index] for index in draw.integers(len(pool), size=number)]
+
+        examples, network = self.examples, self.network
+        half, sixteenth = self.settings.batch // 2, self.settings.batch // 16
+        heads = some(self.outlined, 3 * sixteenth) if self.outlined else []
         real = heads + some(examples.people or examples.portraits, 2 * sixteenth)
-        real += some(examples.portraits, settings.batch // 2 - len(real))
-        chances = (hardness + 0.15) * appeal
-        picks = draw.choice(len(chances), settings.batch // 2 - 2 * sixteenth, p=chances / chances.sum())
+        real += some(examples.portraits, half - len(real))
+        chances = (self.hardness + 0.15) * self.appeal
+        picks = draw.choice(len(chances), half - 2 * sixteenth, p=chances / chances.sum())
         false = [examples.false[pick] for pick in picks]
-        false += map(partial(muzzled, draw=draw), false[:sixteenth], some(examples.portraits, sixteenth))
+        false += map(muzzled, false[:sixteenth], some(examples.portraits, sixteenth), repeat(draw))
         shown = [(example, 0) for example in real + false]
         shown += [(example, int(draw.integers(1, 4))) for example in some(examples.portraits, sixteenth)]
         pairs = zip(shown, some(examples.false, len(shown)), strict=True)
         pictures, masks = zip(
             *(varied(each, other, turns, draw) for (each, turns), other in pairs), strict=True
         )
-        with torch.autocast(device.type, torch.bfloat16, precision == torch.bfloat16):
-            maps = network.encode(to_batch(pictures, device))
+        with self.autocast():
+            maps = network.encode(to_batch(pictures, self.device))
             logits = network.face_logits(maps).float()
             outlines = network.head_logits([each[: len(heads)] for each in maps]).float() if heads else None
-        loss = F.binary_cross_entropy_with_logits(logits, (torch.arange(len(logits)) < len(real)).to(logits))
-        recent.append(loss.item())
+        labels = (torch.arange(len(logits)) < len(real)).to(logits)
+        terms = {"faces": F.binary_cross_entropy_with_logits(logits, labels)}
         if outlines is not None:
-            targets = torch.from_numpy(np.stack(masks[: len(heads)])).to(device)
-            loss = loss + F.binary_cross_entropy_with_logits(outlines, targets)
-        optimiser.clear()
-        loss.backward()
-        optimiser.step(step, step / settings.steps)
+            targets = torch.from_numpy(np.stack(masks[: len(heads)])).to(self.device)
+            terms["heads"] = F.binary_cross_entropy_with_logits(outlines, targets)
+        torch.stack(list(terms.values())).sum().backward()
         fooled = logits.detach()[len(real) :][: len(picks)].sigmoid().cpu().numpy()
-        hardness[picks] = (hardness[picks] + fooled) / 2
-        if (step + 1) % 500 == 0:
-            say(f"Step {step + 1}: cross-entropy {np.mean(recent[-500:]):.3f}")
-    return network.eval()
+        self.hardness[picks] = (self.hardness[picks] + fooled) / 2
+        return terms
+
+    def save(self, folder: Path, progress: Progress) -> None:
+        if progress.step:
+            tensors = {name: x.half().cpu().contiguous() for name, x in self.network.state_dict().items()}
+            record = {"format_version": FORMAT_VERSION, "config": asdict(self.settings)}
+            with run_file(folder / WEIGHTS_FILE) as partial:
+                partial.write_bytes(save(tensors, {"verifier": json.dumps(record)}))

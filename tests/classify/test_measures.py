@@ -6,7 +6,7 @@ from torch.distributions import Categorical, Dirichlet
 
 from codeformer_evidential.experiments.classify import metrics as measures
 from codeformer_evidential.experiments.classify.corruptions import CORRUPTIONS, corrupted
-from codeformer_evidential.experiments.classify.loop import as_input, attacked, augmented
+from codeformer_evidential.experiments.classify.trainer import as_input, attacked, augmented
 
 
 def test_calibration_error_weighs_each_bin_by_its_share():

@@ -10,11 +10,11 @@ from PIL import Image
 
 from codeformer_evidential.cli import main
 from codeformer_evidential.core.config import read_settings
-from codeformer_evidential.core.errors import SettingsError
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.experiments.classify.config import Experiment, Method, Network
-from codeformer_evidential.experiments.classify.loop import as_input
+from codeformer_evidential.experiments.classify.trainer import as_input
 from codeformer_evidential.models import load_checkpoint
+from codeformer_evidential.training.loop import DivergedError
 
 SMALL = "dataset=bars", "network={widths: 6, kernel: 3}", "batch=24", "optimiser={rate: 0.01}"
 
@@ -36,15 +36,15 @@ def test_every_method_learns_and_has_its_own_kinds_of_variance(job, method):
 
 @pytest.mark.parametrize(("method", "escapes"), [("relu", False), ("exp", False), ("gred-exp", True)])
 def test_only_gred_learns_from_samples_with_no_evidence(job, method, escapes):
-    trainer = first_trainer(job(method=(method,), train_limit=4, rate=0.03))
+    trainer = first_trainer(job(method=(method,), train_limit=4, rate=0.03, epochs=40))
     torch.nn.init.constant_(trainer.model.dense[-1].bias, -30)
-    history = [trainer.epoch() for _ in range(40)]
+    history = list(trainer.epochs())
     assert min(history[-1]["evidence"]) > 1 if escapes else max(history[-1]["evidence"]) < 1e-6
 
 
 def test_training_writes_the_memory_and_prediction_does_not(job):
     trainer = first_trainer(job(method=("etp",)))
-    trainer.epoch()
+    next(trainer.epochs())
     model, cells = trainer.model, trainer.model.memory.cells.clone()
     model(as_input(trainer.train.inputs, model))
     assert cells.min() > 0
@@ -64,7 +64,7 @@ def test_a_seed_decides_a_run_whatever_ran_before(job):
 
 
 def test_divergence_is_an_error(job):
-    with pytest.raises(SettingsError, match="diverged in epoch 1"):
+    with pytest.raises(DivergedError, match="loss is not finite at step 2"):
         job(rate=1e30).run()
 
 
@@ -81,7 +81,7 @@ def test_gradients_reach_the_first_layer_of_each_backbone(job, network):
     trainer = first_trainer(job(network=network, train_limit=2))
     first = next(x for x in trainer.model.parameters() if x.ndim == 4)
     before = first.clone()
-    trainer.epoch()
+    next(trainer.epochs())
     assert not torch.equal(first, before)
 
 
@@ -89,7 +89,7 @@ def test_prompt_tuning_changes_only_prompts_and_head_and_remembers_truly(job):
     trainer = first_trainer(job(network=Network(backbone="test_vit", side=32, prompts=2, prompts_from=4)))
     model = trainer.model
     before = {name: x.clone() for name, x in model.state_dict().items()}
-    trainer.epoch()
+    next(trainer.epochs())
     changed = {name for name, x in model.state_dict().items() if not torch.equal(x, before[name])}
     assert changed == {"backbone.prompts", "dense.1.weight", "dense.1.bias"}
     pictures, frozen = as_input(trainer.train.inputs[:5], model), model.backbone.frozen

@@ -1,20 +1,13 @@
-import shutil
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
-import torch
-from safetensors.torch import load_file
-from skimage import data as samples
 
-from codeformer_evidential.core.errors import OutputError
-from codeformer_evidential.core.files import shipped
 from codeformer_evidential.faces import Detection, find_faces, load_detector, search
 from codeformer_evidential.faces.detectors import YuNet
 from codeformer_evidential.faces.geometry import reduce
-from codeformer_evidential.faces.verifier import Verifier, face_odds
-from codeformer_evidential.training.verifier import train_verifier
+from codeformer_evidential.faces.verifier import face_odds
 
 
 @pytest.fixture(scope="module")
@@ -72,19 +65,3 @@ def test_a_detector_of_one_s_own_has_the_last_word():
         return [Detection.upright_in((0.28 * width, 0.2 * height, 0.72 * width, 0.8 * height), 0.75)]
 
     assert [face.score for face in find_faces(np.zeros((90, 90, 3), np.uint8), everywhere)] == [0.75]
-
-
-@pytest.mark.slow
-def test_the_config_trains_a_network_that_loads(portrait, tmp_path):
-    for name in ("faces", "photos"):
-        (tmp_path / name).mkdir()
-    cv2.imwrite(str(tmp_path / "faces" / "a.png"), samples.astronaut()[20:220, 125:325, ::-1])
-    shutil.copy(portrait, tmp_path / "photos")
-    overrides = [f"verifier.{each}" for each in ("steps=2", "batch=16", "heads=0", "views=6")]
-    call = shipped("configs") / "faces" / "verifier.yaml", overrides, tmp_path
-    first, second = (load_file(train_verifier(*call, tmp_path / name, "cpu")) for name in "ab")
-    torch.testing.assert_close(first, second, rtol=0, atol=0)
-    Verifier().load_state_dict(first)
-    assert first["down.0.halve.1.num_batches_tracked"] == 2
-    with pytest.raises(OutputError, match="exists"):
-        train_verifier(*call, tmp_path / "a", "cpu")

@@ -94,14 +94,14 @@ def trained(tmp_path_factory, train, configs, killed):
 @pytest.fixture
 def no_pictures(trained, monkeypatch):
     """Sample sheets and TensorBoard cost more than the steps of so small a network."""
-    monkeypatch.setattr("codeformer_evidential.training.logger.write_picture", lambda *_: None)
+    monkeypatch.setattr("codeformer_evidential.training.logger.encode_picture", lambda *_: b"")
     monkeypatch.setattr("torch.utils.tensorboard.SummaryWriter", lambda *_, **__: nullcontext())
 
 
 @pytest.fixture
 def no_validation(no_pictures, monkeypatch):
     monkeypatch.setattr(
-        "codeformer_evidential.training.loop.validate",
+        "codeformer_evidential.training.trainer.validate",
         lambda *_: ({"psnr": 0.0}, np.zeros((1, 1, 3), np.uint8)),
     )
 

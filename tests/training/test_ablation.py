@@ -18,8 +18,8 @@ from codeformer_evidential.models import load_checkpoint
 from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.config import read_config
 from codeformer_evidential.training.data import Batch
-from codeformer_evidential.training.loop import train_stage
 from codeformer_evidential.training.restorer_stage import EncoderCache
+from codeformer_evidential.training.trainer import train_stage
 
 TABLE = Path(__file__).parent / "fixtures" / "table-v1.json"
 RESULTS = Path(__file__).parents[2] / "docs" / "results.md"

@@ -1,5 +1,6 @@
 """The trainer's parts against closed forms and torch's own."""
 
+import json
 import math
 from pathlib import Path
 from unittest.mock import Mock
@@ -18,20 +19,20 @@ from codeformer_evidential.training import state
 from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.config import Augmentation, Optimisation, PictureLoss, read_config
 from codeformer_evidential.training.data import Batch, FaceDataset, Faces
-from codeformer_evidential.training.loop import Run
+from codeformer_evidential.training.loop import Clock
 from codeformer_evidential.training.losses import ImageLoss, tracking_loss
 from codeformer_evidential.training.optimiser import EMA, Optimiser, learning_rate, orthogonalise
-from codeformer_evidential.training.stage import Clock
+from codeformer_evidential.training.trainer import Trainer
 
 CPU = torch.device("cpu")
 STATE = Path(__file__).parent / "fixtures" / "state-v1.safetensors"
 
 
 @pytest.fixture
-def run_of(faces, tmp_path):
+def run_of(faces):
     def build(path, *settings, init=None, processes=1):
         sources = Sources(data=faces, init=init and init / "model.safetensors")
-        return Run(read_config(path, settings), sources, tmp_path, Processes("cpu", 0, processes))
+        return Trainer(read_config(path, settings), sources, Processes("cpu", 0, processes))
 
     return build
 
@@ -41,8 +42,8 @@ def test_accumulated_gradients_equal_those_of_the_whole_batch(run_of, configs, t
     found = []
     for size in (1, 2):
         run = run_of(configs / f"stage{stage}.yaml", f"micro_batch={size}", init=trained / f"stage{stage}")
-        run.trainer.step(run.faces.first(2), Clock(0, 20, 0.5))
-        found.append({name: x for name, x in run.trainer.tensors().items() if "/mean/" in name})
+        run.step(run.faces.first(2), Clock(0, 20, 0.5))
+        found.append({name: x for name, x in run.tensors().items() if "/mean/" in name})
     for network in ("network", "discriminator"):
         split, whole = (torch.cat([x.flatten() for n, x in each.items() if network in n]) for each in found)
         assert (split - whole).norm() < 1e-3 * whole.norm()
@@ -55,19 +56,19 @@ def test_a_batch_that_processes_cannot_share_is_refused(run_of, configs):
 
 def test_codes_that_nothing_uses_start_again_from_the_batch(run_of, configs, trained):
     run = run_of(configs / "stage1.yaml", init=trained / "stage1")
-    stage = run.trainer.stage
+    stage = run.stage
     stage.codes[:5], stage.usage[:5] = 1e3, 0.1
-    run.trainer.step(run.faces.first(2), Clock(0, 0, 0))
+    run.step(run.faces.first(2), Clock(0, 0, 0))
     assert stage.codes.abs().max() < 100 and len(stage.codes.unique(dim=0)) == len(stage.codes)
 
 
 def test_a_state_of_version_1_still_resumes(run_of, trained, configs, monkeypatch):
     run = run_of(configs / "stage2.yaml", "learn=evidence", "objective.tracking=true", init=trained)
     # The fixture's --init was trained on another machine, so its hash differs.
-    same = run.progress.run | {"--init": "fixture"}
-    progress = state.load_state(STATE, same, run.trainer.tensors())
+    same = json.loads(json.dumps(run.identity)) | {"--init": "fixture"}
+    progress = state.load_state(STATE, same, run.tensors())
     assert progress.step == 4 and [record["step"] for record in progress.history] == [0, 2, 4]
-    assert all(tensor.any() for tensor in run.trainer.tensors().values())
+    assert all(tensor.any() for tensor in run.tensors().values())
     monkeypatch.setattr(state, "FORMAT_VERSION", 0)
     with pytest.raises(CheckpointError, match="has format version 1, and this release reads up to 0"):
         state.load_state(STATE, same, {})

@@ -13,9 +13,8 @@ from PIL import Image
 
 from codeformer_evidential import Restorer
 from codeformer_evidential.models import load_checkpoint, save_checkpoint
-from codeformer_evidential.training.loop import train_stage
 from codeformer_evidential.training.restorer_stage import RestorerStage
-from codeformer_evidential.training.trainer import Trainer
+from codeformer_evidential.training.trainer import Trainer, train_stage
 
 MODEL = "model.safetensors"
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -76,10 +75,10 @@ def test_a_run_that_is_killed_in_any_stage_equals_an_unbroken_one(
     def run(config, sources, *more):
         if config.stage > stage:
             raise KeyboardInterrupt
-        train_stage(config, sources, *more)
+        return train_stage(config, sources, *more)
 
     monkeypatch.setattr(Trainer, "step", noted)
-    monkeypatch.setattr("codeformer_evidential.training.loop.train_stage", run)
+    monkeypatch.setattr("codeformer_evidential.training.trainer.train_stage", run)
     assert train(configs, folder) == (0 if stage == 3 else 130) and taken == [(stage, 2), (stage, 3)]
     result = MODEL if stage == 3 else f"stage{stage}/{MODEL}"
     assert (folder / result).read_bytes() == (trained / result).read_bytes()
@@ -180,20 +179,6 @@ def test_adapt_trains_vacuity_keeps_the_faces_and_drops_the_old_calibration(trai
         (old, old_logits), (new, new_logits) = (x.network()(picture, top_t=10) for x in (softmax, adapted))
     np.testing.assert_allclose(new, old, atol=1e-3)
     assert (new_logits - old_logits).abs().mean() > 0.1
-
-
-@pytest.mark.usefixtures("no_validation")
-def test_a_second_run_into_one_folder_is_refused(train, configs, tmp_path, monkeypatch, capsys):
-    step, statuses = Trainer.step, []
-
-    def meanwhile(self, faces, clock):
-        monkeypatch.undo()
-        statuses.append(train(configs / "stage1.yaml", tmp_path, "steps=1"))
-        return step(self, faces, clock)
-
-    monkeypatch.setattr(Trainer, "step", meanwhile)
-    assert train(configs / "stage1.yaml", tmp_path, "steps=1") == 0 and statuses == [2]
-    assert f"Another run is writing to {tmp_path}" in capsys.readouterr().err
 
 
 def test_a_finished_runs_models_are_written_again_if_they_are_gone(train, trained, configs, tmp_path):

@@ -14,9 +14,9 @@ from codeformer_evidential.evidential.memory import etp_loss
 from codeformer_evidential.training.assembly import Sources
 from codeformer_evidential.training.config import read_config, read_stage
 from codeformer_evidential.training.data import _warp
-from codeformer_evidential.training.loop import Run
+from codeformer_evidential.training.loop import Clock
 from codeformer_evidential.training.losses import ImageLoss
-from codeformer_evidential.training.stage import Clock
+from codeformer_evidential.training.trainer import Trainer
 
 BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "step.py"))
 
@@ -63,11 +63,11 @@ def test_the_recipe_trains_every_w_and_every_kind_of_damage_on_sharp_targets():
 
 
 @pytest.fixture
-def stepped(stage_3, tmp_path):
+def stepped(stage_3):
     def step(*settings):
-        run = Run(*stage_3(*settings), tmp_path, Processes())
-        run.trainer.step(run.faces.first(2), Clock(0, 0, 0))
-        return run.trainer
+        trainer = Trainer(*stage_3(*settings), Processes())
+        trainer.step(trainer.faces.first(2), Clock(0, 0, 0))
+        return trainer
 
     return step
 
@@ -100,11 +100,11 @@ def test_neither_a_full_memory_nor_a_broken_compiler_changes_a_step(stepped, mon
     assert "going on with micro_batch 1" in said and "Compiling failed (no C compiler)" in said
 
 
-def test_gradients_that_are_not_finite_count_as_zero(stage_3, tmp_path):
-    trainer = (run := Run(*stage_3(), tmp_path, Processes())).trainer
+def test_gradients_that_are_not_finite_count_as_zero(stage_3):
+    trainer = Trainer(*stage_3(), Processes())
     before = {name: x.clone() for name, x in trainer.tensors().items() if "/steps/" not in name}
     trainer.stage.network.position_emb.register_hook(lambda gradient: gradient / 0)
-    assert not trainer.step(run.faces.first(2), Clock(0, 0, 0))["gradient"].isfinite()
+    assert not trainer.step(trainer.faces.first(2), Clock(0, 0, 0))["gradient"].isfinite()
     assert all(torch.equal(x, trainer.tensors()[name]) for name, x in before.items())
 
 

@@ -89,8 +89,3 @@ class Classifier(nn.Module):
             )
         divergence = sum(layer.divergence() for layer in self.dense if isinstance(layer, VariationalLinear))
         return loss.mean() + experiment.variational_weight * divergence / samples
-
-    @torch.no_grad()
-    def write_memory(self, output: Output, target: Tensor) -> None:
-        if self.memory:
-            self.memory.write(output.embedding.flatten(0, -2), target.flatten())

@@ -8,7 +8,7 @@ from typing import Literal
 from ...core.errors import SettingsError
 from ...core.options import check_options, option
 from ...evidential.losses import Fit
-from ...training.config import Optimisation
+from ...training.optimiser import Optimisation
 
 Method = Literal[
     "softmax", "relu", "softplus", "selu", "exp", "gred-softplus", "gred-selu", "gred-exp",

@@ -17,7 +17,7 @@ from .classifier import Classifier
 from .config import Experiment, Setting
 from .corruptions import CORRUPTIONS, SEVERITIES, corrupted
 from .data import Data, Split, draw_training, load_data, spaced
-from .loop import Trainer, as_input, attacked
+from .trainer import Trainer, as_input, attacked
 
 FORMAT_VERSION = 1
 
@@ -64,7 +64,8 @@ class Job:
         for seed in self.experiment.seed:
             trainer = self.trainer(setting, seed)
             title = f"{setting.method}, λ₁ {setting.kl_weight:g}, seed {seed}"
-            history = [trainer.epoch() for _ in track(range(self.experiment.epochs), title)]
+            epochs = trainer.epochs()
+            history = [next(epochs) for _ in track(range(self.experiment.epochs), title)]
             test = trainer.train if self.experiment.test_on == "train" else self.data.test
             counts = {"seed": seed, "trained_on": len(trainer.train), "tested_on": len(test)}
             runs.append(counts | self._test(trainer.model, test) | {"history": history})

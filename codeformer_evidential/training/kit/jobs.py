@@ -26,7 +26,7 @@ from ..calibration.job import calibrate
 from ..calibration.settings import CalibrationSettings
 from ..calibration.split import Split, split_faces
 from ..config import Config
-from ..loop import train_stage
+from ..trainer import train_stage
 from .supervisor import COMPARISON, COSTS, latest_model
 
 _KINDS = "heavy", "mild", "light", "mixed"
