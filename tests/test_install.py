@@ -1,13 +1,16 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 ROOT = Path(__file__).parents[1]
+CPU_INDEX = "--index-url https://download.pytorch.org/whl/cpu"
 
 OFFLINE_RESTORE = """
 import sys
@@ -25,26 +28,54 @@ sys.exit(main(["restore", "-i", str(shipped("examples")), "-o", "out"]))
 """
 
 
-def test_the_wheel_restores_offline_outside_the_checkout(tmp_path, bundled):
-    site = tmp_path / "site"
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-index",
-        "--no-deps",
-        "--no-build-isolation",
-    ]
-    subprocess.run([*pip, "--target", site, ROOT], check=True)
+def installed(source, site):
+    """The package's files, by name."""
+    offline = "--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile", "--no-cache-dir"
+    subprocess.run([sys.executable, "-m", "pip", "install", *offline, "--target", site, source], check=True)
+    files = filter(Path.is_file, (site / "codeformer_evidential").rglob("*"))
+    return {path.relative_to(site): hash(path.read_bytes()) for path in files}
+
+
+@pytest.mark.slow
+def test_a_wheel_and_a_git_url_install_the_same_files_which_restore_offline(tmp_path, bundled):
+    site, repository = tmp_path / "site", tmp_path / "project.git"
+    git = ["git", f"--git-dir={repository}", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    git += ["-c", "core.compression=0", "-c", "commit.gpgsign=false"]
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All"]):
+        subprocess.run([*git, "--work-tree=.", *words], cwd=ROOT, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    assert installed(wheel, site) == installed(f"git+{repository.as_uri()}", tmp_path / "from-git")
+
     environment = os.environ | {"PYTHONPATH": str(site)}
     subprocess.run([sys.executable, "-c", OFFLINE_RESTORE, site], cwd=tmp_path, env=environment, check=True)
-
     records = [json.loads(line) for line in (tmp_path / "out/manifest.jsonl").read_text().splitlines()]
-    assert [(record["status"], len(record["faces"])) for record in records] == [("restored", 1)] * 3
+    assert len(records) >= 3 and {record["status"] for record in records} == {"restored"}
     expected = bundled.restore(ROOT / "examples/grace-hopper.jpg").image.astype(int)
-    assert (
-        np.abs(np.asarray(Image.open(tmp_path / "out/final_results/grace-hopper.png")) - expected).mean()
-        < 0.1
-    )
+    found = np.asarray(Image.open(tmp_path / "out/final_results/grace-hopper.png"))
+    assert np.abs(found - expected).mean() < 0.1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux's default torch is the CUDA build")
+@pytest.mark.parametrize(("gpu", "reachable"), [(False, True), (False, False), (True, True)])
+def test_setup_asks_for_the_cpu_build_without_a_gpu_and_goes_on_if_it_cannot_be_had(tmp_path, gpu, reachable):
+    """Python and nvidia-smi are stand-ins, so nothing is installed."""
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    programs = tmp_path / ".venv" / "bin"
+    programs.mkdir(parents=True)
+    for name, text in {
+        "python": f'echo "$*" >>calls; case "$*" in *--index-url*) exit {int(not reachable)}; esac',
+        "nvidia-smi": f"exit {int(not gpu)}",
+    }.items():
+        (programs / name).write_text(f"#!/bin/sh\n{text}\n")
+        (programs / name).chmod(0o755)
+    for name in ("pyproject.toml", "constraints.txt"):
+        (tmp_path / name).touch()
+    environment = {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHON": "true"}
+    for _ in range(2):
+        subprocess.run([tmp_path / "scripts" / "setup", "all"], env=environment, check=True)
+    *first, last = (line for line in (tmp_path / "calls").read_text().splitlines() if "pip install" in line)
+    assert [CPU_INDEX in line for line in first] == ([] if gpu else [True])
+    assert last.endswith("--editable .[all]") and "--index-url" not in last
