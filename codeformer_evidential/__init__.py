@@ -1,10 +1,8 @@
 """Face restoration that shows where the result is a guess."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .core import errors
 from .core.errors import CodeFormerError
 from .restore.settings import Settings
 
@@ -14,9 +12,6 @@ if TYPE_CHECKING:
     from .restore.results import Face, Result
 
 __version__ = "0.1.0"
-
-# Programs catch the errors under this name.
-sys.modules[f"{__name__}.errors"] = errors
 
 __all__ = ["CodeFormerError", "Face", "Restorer", "Result", "Settings", "face_heatmap", "photo_heatmap"]
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
-from ..core.devices import choose_device, device_lock, import_onnxruntime
+from ..core.devices import choose_device, device_lock, import_onnxruntime, running_on
 from ..core.errors import CheckpointError, SettingsError
 from ..core.files import shipped
 from ..core.weights import file_of, require_facexlib, tensors_in
@@ -90,7 +89,7 @@ class YuNetFile:
 
 
 def load_detector(name: str = "auto", device: str = "auto") -> Detector:
-    """`auto`, `yunet` and `yuface` all name the bundled YuNet. It runs on the CPU, RetinaFace on `device`."""
+    """`auto` and `yunet` name the bundled YuNet. It runs on the CPU, RetinaFace on `device`."""
     if name in _NOT_INCLUDED:
         raise SettingsError(
             f"The {name} detector is not included. Leave out --detection-model to use YuNet, or install "
@@ -98,7 +97,7 @@ def load_detector(name: str = "auto", device: str = "auto") -> Detector:
         )
     if name in _RETINAFACE or (name.lower().endswith(".pth") and Path(name).expanduser().is_file()):
         return RetinaFace(name, device)
-    if name in ("auto", "yunet", "yuface"):
+    if name in ("auto", "yunet"):
         # ONNX Runtime is twice as quick, but reaches a new Python late.
         return YuNet() if find_spec("onnxruntime") else YuNetFile(_YUNET)
     if Path(name).expanduser().is_file():
@@ -118,6 +117,7 @@ class RetinaFace:
         with (
             tensors_in(path := file_of(choice), "a RetinaFace detector") as tensors,
             warnings.catch_warnings(),
+            running_on(chosen),
         ):
             # facexlib passes torchvision an argument that is deprecated.
             warnings.simplefilter("ignore", UserWarning)
@@ -126,11 +126,10 @@ class RetinaFace:
             )
             self._network.load_state_dict(tensors)
         # facexlib keeps each picture's size on the network.
-        self.name, self._lock = path.name, device_lock(chosen)
+        self.name, self._device, self._lock = path.name, chosen, device_lock(chosen)
 
-    @torch.inference_mode()
     def __call__(self, rgb: np.ndarray, min_score: float) -> list[Detection]:
-        with self._lock:
+        with self._lock, running_on(self._device):
             rows = self._network.detect_faces(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), min_score)
         return [
             Detection(tuple(row[:4].tolist()), float(row[4]), row[5:].reshape(5, 2).astype(float))

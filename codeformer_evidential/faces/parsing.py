@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import torch
 
-from ..core.devices import device_lock
+from ..core.devices import device_lock, running_on
 from ..core.files import sha256_of
 from ..core.tensors import to_batch
 from ..core.weights import check_choice, file_of, require_facexlib, tensors_in
@@ -25,12 +25,12 @@ class FaceParser:
         network = ParseNet(in_size=512, out_size=512, parsing_ch=19)
         with tensors_in(path := file_of(choice), "a ParseNet") as tensors:
             network.load_state_dict(tensors)
-        self._network, self._device, self.sha256 = network.to(device).eval(), device, sha256_of(path)
-        self._lock = device_lock(device)
+        with running_on(device):
+            self._network = network.to(device).eval()
+        self._device, self._lock, self.sha256 = device, device_lock(device), sha256_of(path)
 
-    @torch.inference_mode()
     def __call__(self, face: np.ndarray) -> np.ndarray:
         """(512, 512) float32 in [0, 1], for an RGB uint8 crop."""
-        with self._lock:
+        with self._lock, running_on(self._device):
             classes = self._network(to_batch([face], self._device))[0][0].argmax(0).cpu().numpy()
         return cv2.GaussianBlur(np.isin(classes, _HEAD).astype(np.float32), (0, 0), _FEATHER)

@@ -67,6 +67,12 @@ class Checkpoint:
     name: str = "the checkpoint"
     """What error messages call it. Not saved."""
 
+    @property
+    def draws_holes(self) -> bool:
+        """It was trained to draw whatever is painted in `data.holes.HOLE_COLOUR`."""
+        config = self.provenance.get("config")
+        return isinstance(config, dict) and bool(config.get("holes"))
+
     def network(self) -> CodeFormer:
         """The restorer, in float32 and evaluation mode, on the CPU."""
         if not self.architecture.layers:

@@ -1,8 +1,6 @@
-"""From a draft to the face that is saved: its risk, and what the settings make of that."""
+"""From a draft to the face that is saved. Every grade and map of a face is made here."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import cv2
 import numpy as np
@@ -10,14 +8,18 @@ import numpy as np
 from ..core.filters import as_planes
 from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import smoothstep
+from ..faces.paste import face_mask
 from ..risk import Assessment, Calibration
 from ..risk.calibration import uncalibrated_assessment
-from ..risk.draft import SIGNALS, Draft
+from ..risk.draft import SIGNALS, Draft, pooled
 from ..risk.grades import DOUBTFUL_RISK
 from ..risk.likeness import invention
 from .plan import AlignedFace
-from .results import NO_STRENGTH, Face, Patch
+from .results import Face, Patch
 from .settings import Settings
+
+_TONE_SHIFT = 2
+"""The least that counts as a change of tone, in levels."""
 
 
 def assess(
@@ -29,26 +31,32 @@ def assess(
     vacuity_trained: bool,
 ) -> Patch:
     """`calibration` is that of the weights which made `reference`, if there is one, and else `draft`."""
-    judge: Callable[[Draft], Assessment] = calibration.assess if calibration else uncalibrated_assessment
-    if reference:
-        judge = partial(judge(reference).carried_over, reference.blended())
+    predict = calibration.assess if calibration else uncalibrated_assessment
+
+    def judge(draft: Draft) -> Assessment:
+        found = predict(reference).carried_over(reference.blended(), draft) if reference else predict(draft)
+        return found.as_used(draft, (reference or draft).full)
+
     assessment, untouched = judge(draft), None
     if not draft.amount.any():
-        untouched = NO_STRENGTH if settings.strength == 0 else draft.unused
+        untouched = "strength is 0" if settings.strength == 0 else draft.unused
     elif untouched := _refusal(assessment, settings):
-        draft = replace(draft, amount=np.broadcast_to(np.float32(0), draft.amount.shape))
+        draft = replace(draft, amount=np.zeros_like(draft.amount))
     elif settings.cautious:
-        draft = replace(draft, amount=draft.amount * _trust(assessment.risk))
-        assessment = judge(draft)
+        # Under a hole there is no input to fade back to.
+        trust = np.maximum(_trust(assessment.risk), 0 if draft.drawn is None else draft.drawn)
+        assessment = judge(draft := replace(draft, amount=draft.amount * trust))
     strangeness, warnings = calibration.inspect(draft.crop) if calibration else (None, ())
     signals = {} if draft.signals is None else dict(zip(SIGNALS, draft.signals, strict=True))
-    restored = draft.blended()
+    original = aligned.crop if aligned.original is None else aligned.original
+    restored, fills = draft.blended(), draft.fills
+    invented = invention(as_planes(original), as_planes(restored))[0, 0].numpy()
     face = Face(
         number=aligned.number,
         box=aligned.detection.box,
         score=aligned.detection.score,
         to_crop=aligned.to_crop,
-        crop=aligned.crop,
+        crop=original,
         restored=restored,
         vacuity=signals.get("vacuity"),
         dissonance=signals.get("dissonance"),
@@ -59,7 +67,12 @@ def assess(
         risk_score=assessment.score,
         grade=assessment.grade,
         likeness=assessment.likeness,
-        invented=invention(as_planes(draft.crop), as_planes(restored))[0, 0].numpy(),
+        guessed=assessment.guessed,
+        invented=invented if fills is None else np.maximum(invented, fills),
+        filled=0.0 if fills is None else float(np.average(fills, weights=pooled(face_mask()))),
+        fills=fills,
+        repaired=aligned.original is not None,
+        retoned=aligned.original is not None and _tone_shift(aligned, original) > _TONE_SHIFT,
         preparation=draft.preparation,
         vacuity_trained=vacuity_trained,
         untouched=untouched,
@@ -68,6 +81,14 @@ def assess(
         alternatives=draft.alternatives,
     )
     return Patch(face, cv2.convertScaleAbs(draft.full), draft.amount)
+
+
+def _tone_shift(face: AlignedFace, original: np.ndarray) -> float:
+    """Measured, so that it holds for a step that does not declare it."""
+    change = face.crop.astype(np.float32) - original
+    return float(
+        np.abs(pooled(change if face.filled is None else change * (face.filled == 0)[..., None], 8)).mean()
+    )
 
 
 def _refusal(assessment: Assessment, settings: Settings) -> str | None:

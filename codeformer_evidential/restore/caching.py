@@ -16,16 +16,11 @@ from ..runtime.wrappers import Cached
 from .pipeline import Pipeline
 from .plan import AlignedFace, FaceSearch, Plan
 from .results import Face, Patch, Result
-from .settings import Settings
+from .settings import Settings, own_values
 from .step import Change, Step
 
 Value = TypeVar("Value")
 
-_BEYOND_FACES = {
-    name: getattr(Settings(), name)
-    for name in "upscale repair scratch_mask keep_mask protect_mask min_score only_faces skip_faces".split()  # noqa: SIM905
-}
-"""These reach a face's `Patch` only through its crop."""
 
 _SPARE_CROPS = 2
 """Kept beyond one a face, so that a repair can be switched off and on again."""
@@ -40,7 +35,9 @@ class _OpenCrop:
     @property
     def nbytes(self) -> int:
         patches = [patch for _, patch in list(self.patches.values())]
-        return self.runtime.nbytes + sum((3 + len(each.alternatives)) * each.full.nbytes for each in patches)
+        return self.runtime.nbytes + sum(
+            (3 + len(each.face.alternatives)) * each.full.nbytes for each in patches
+        )
 
 
 class OpenPhoto:
@@ -84,23 +81,26 @@ class OpenPhoto:
             return self._patch(plan, plan.faces[0], purpose).face
 
     def _locate(self, settings: Settings, monitor: Monitor) -> Plan:
-        return next(replace(self._pipeline, monitor=monitor).locate([self.picture], settings))
+        return replace(self._pipeline, monitor=monitor).locate(self.picture, settings)
 
     def _patch(self, plan: Plan, face: AlignedFace, purpose: str) -> Patch:
-        key = hashlib.sha256(face.crop.tobytes() + face.to_crop.tobytes()).digest()
+        parts = face.crop, face.to_crop, face.original, face.filled
+        key = hashlib.sha256(b"".join(part.tobytes() for part in parts if part is not None)).digest()
         crop = self._crops[key] = self._crops.pop(key, _OpenCrop(Cached(self._pipeline.runtime)))
         for oldest in list(self._crops)[: -len(plan.found) - _SPARE_CROPS]:
             del self._crops[oldest]
+        settings = plan.settings.for_face(face.number)
         recipe = (
             face.number,
             face.detection.box,
             face.detection.score,
-            replace(plan.settings.for_face(face.number), **_BEYOND_FACES),
+            settings.has_aligned,
+            own_values(settings),
         )
         if purpose not in crop.patches or crop.patches[purpose][0] != recipe:
             runtime = Cached(self._pipeline.runtime, crop.runtime.encodings) if purpose else crop.runtime
             pipeline = replace(self._pipeline, runtime=runtime)
-            (patch,) = pipeline.assess(*next(pipeline.run([replace(plan, faces=(face,))])))
+            (patch,) = pipeline.assess(alone := replace(plan, faces=(face,)), pipeline.run(alone))
             crop.patches[purpose] = recipe, patch
         return crop.patches[purpose][1]
 

@@ -29,8 +29,8 @@ def compose_photo(
     changed = {patch.face.number: patch for patch in patches if not patch.face.untouched}
     crops = {face.number: face.crop for face in plan.faces}
     bystanders = [other for number, other in plan.found.items() if number not in changed]
+    side = round(CROP_SIZE * max(1, canvas.scale[0]))
     for number, patch in changed.items():
-        side = round(CROP_SIZE * settings.upscale)
         pasted = canvas.paste(
             upscaler(patch.full, (side, side), settings.bg_tile) if upscaler else patch.full,
             patch.amount * parser(patch.full) if parser else patch.amount,

@@ -12,7 +12,7 @@ from ..faces.geometry import chain, corners, enclosing, invert, reduce_to, shift
 from ..faces.paste import Canvas, head_mask
 from ..media import to_uint8
 from ..risk.heatmap import SCALES, colourise, overlay, with_legend
-from .results import NO_STRENGTH, Face, Layer, Result
+from .results import Face, Layer, Result
 
 OPACITY, _LONGEST_SIDE = 0.75, 2048
 _SHOW_FILLS = "risk", "invented"
@@ -92,19 +92,25 @@ def filled_at(invented: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 def _values(face: Face, layer: Layer) -> np.ndarray:
     if (values := getattr(face, layer)) is None:
         raise SettingsError(f"These weights give no {layer}.")
+    if layer in _SHOW_FILLS and face.fills is not None:
+        values = np.maximum(values, SCALES[layer].top * face.fills)
     return cv2.resize(values, (CROP_SIZE, CROP_SIZE))
 
 
 def _tinted(face: Face, layer: Layer, opacity: float) -> np.ndarray:
-    """At strength 0 the face is as far from the truth as the photo is, but none of it is a guess."""
-    colours = colourise(_values(face, layer), SCALES[layer])
-    return overlay(face.restored, colours, 0.0 if face.untouched == NO_STRENGTH else opacity)
+    """A face that barely changed is as far from the truth as the photo is, but little of it is a guess."""
+    guessed = face.guessed if layer == "risk" else 1.0
+    if face.fills is not None:
+        guessed = np.maximum(guessed, cv2.resize(face.fills, (CROP_SIZE, CROP_SIZE)))
+    return overlay(face.restored, colourise(_values(face, layer), SCALES[layer]), opacity * guessed)
 
 
 def _labelled(picture: np.ndarray, faces: Sequence[Face], layer: Layer, opacity: float) -> np.ndarray:
     scale = SCALES[layer]
     if layer == "risk" and not all(face.calibrated for face in faces):
         scale = UNCALIBRATED_SCALE
+    elif layer == "risk" and any(face.retoned for face in faces):
+        scale = replace(scale, title=f"{scale.title}, leaving out the change of tone")
     if layer in ("vacuity", "dissonance") and not all(face.vacuity_trained for face in faces):
         scale = replace(scale, title=f"UNTRAINED {layer}: these are softmax weights")
     return with_legend(picture, scale, scale.title, opacity)

@@ -4,22 +4,20 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from ..core.console import Monitor
 from ..core.errors import InputError
-from ..core.files import sha256_of
+from ..core.print_size import print_pixels
 from ..faces import Detection, Detector, crop_face, find_faces, fit_alignment
 from ..faces.alignment import CROP_SIZE
-from ..faces.geometry import zoom
+from ..faces.geometry import warp, zoom
 from ..faces.preparation import Preparation
 from ..faces.search import face_in_box
-from ..media import Picture, read_picture, to_uint8
+from ..media import Picture, masks
 from ..media.picture import aligned_crop
-from ..media.reading import stored_size
-from .settings import HeldMask, Settings, face_numbers, parse_boxes
+from .settings import Settings
 
 _LARGEST_RESULT = 4
 """In multiples of `max_megapixels`, so that the default scale of 2 fits every accepted input."""
@@ -32,6 +30,15 @@ class AlignedFace:
     to_crop: np.ndarray
     crop: np.ndarray
     """After the whole-photo steps."""
+
+    original: np.ndarray | None = None
+    """The user's own pixels, where those steps changed any."""
+
+    filled: np.ndarray | None = None
+    """(512, 512) float32: the share of each pixel that they made up, if any."""
+
+    holes: np.ndarray | None = None
+    """(512, 512) bool: the fills that the network is to draw again."""
 
     monochrome: bool = False
     preparation: Preparation = field(default_factory=Preparation)
@@ -48,11 +55,13 @@ class Plan:
     """`source` after the whole-photo steps."""
 
     protected: np.ndarray | None = None
+
     invented: np.ndarray | None = None
-    doubtful: np.ndarray | None = None
+    doubted: np.ndarray | None = None
     repairs: tuple[str, ...] = ()
     retoned: bool = False
     notes: tuple[str, ...] = ()
+    """These five are the steps' record, as `Result` has it."""
 
     frame: bool = False
     """The picture is one of a film's."""
@@ -69,6 +78,8 @@ class Plan:
 
 def result_size(size: tuple[int, int], settings: Settings) -> tuple[int, int]:
     """Of a whole photo's result."""
+    if settings.print_size:
+        return print_pixels(size, settings.print_size, settings.dpi)
     return round(size[0] * settings.upscale), round(size[1] * settings.upscale)
 
 
@@ -77,7 +88,7 @@ def check_result_size(size: tuple[int, int], settings: Settings) -> None:
     if not settings.has_aligned and megapixels > _LARGEST_RESULT * settings.max_megapixels:
         raise InputError(
             f"The result would have {megapixels:.0f} megapixels, above the limit of "
-            f"{_LARGEST_RESULT * settings.max_megapixels:g}. Lower the scale (-s) or raise --max-megapixels."
+            f"{_LARGEST_RESULT * settings.max_megapixels:g}. Make it smaller, or raise --max-megapixels."
         )
 
 
@@ -95,7 +106,7 @@ class FaceSearch:
         """The detector's faces from left to right, then those of the user's boxes that it missed."""
         found = find_faces(picture.pixels, self.detector, settings.min_score, settings.min_face, monitor)
         width, height = picture.size
-        for box in parse_boxes(settings.box):
+        for box in settings.boxes:
             if not (0 <= box[0] + box[2] <= 2 * width and 0 <= box[1] + box[3] <= 2 * height):
                 raise InputError(
                     f"The box {','.join(f'{n:g}' for n in box)} lies outside the {width}×{height} photo."
@@ -106,37 +117,37 @@ class FaceSearch:
         return found
 
 
-class GivenFaces(FaceSearch):
-    def __init__(self, detections: Sequence[Detection]) -> None:
-        self._detections = detections
-
-    def __call__(self, picture: Picture, settings: Settings, monitor: Monitor) -> Sequence[Detection]:
-        return self._detections
-
-
 def aligned(plan: Plan, robust: bool = False) -> Plan:
     """With the chosen faces cut out. In a film, a `robust` fit would jump between sets of landmarks."""
     picture, settings = plan.picture, plan.settings
     if settings.has_aligned:
         number, whole = next(iter(plan.found), 0), Detection.upright_in((0, 0, *picture.size))
-        face = AlignedFace(number, whole, zoom(CROP_SIZE / picture.size[0]), aligned_crop(picture))
+        face = _cut_out(plan, number, whole, zoom(CROP_SIZE / picture.size[0]))
         return replace(plan, found={number: whole}, faces=(face,))
     if len(numbers := _chosen(plan)) > settings.max_faces:
         raise InputError(
             f"It has {len(numbers)} faces, above the limit of {settings.max_faces} (--max-faces)."
         )
-    faces = []
-    for number in numbers:
-        to_crop = fit_alignment(plan.found[number].landmarks, robust and not plan.frame)
-        faces.append(AlignedFace(number, plan.found[number], to_crop, crop_face(picture.pixels, to_crop)))
-    return replace(plan, faces=tuple(faces))
+    maps = {n: fit_alignment(plan.found[n].landmarks, robust and not plan.frame) for n in numbers}
+    return replace(plan, faces=tuple(_cut_out(plan, n, plan.found[n], maps[n]) for n in numbers))
+
+
+def _cut_out(plan: Plan, number: int, detection: Detection, to_crop: np.ndarray) -> AlignedFace:
+    def crop_of(picture: Picture) -> np.ndarray:
+        return aligned_crop(picture) if plan.settings.has_aligned else crop_face(picture.pixels, to_crop)
+
+    face = AlignedFace(number, detection, to_crop, crop_of(plan.picture))
+    if plan.repairs and not np.array_equal(original := crop_of(plan.source), face.crop):
+        face = replace(face, original=original)
+    if plan.invented is not None:
+        filled = warp(plan.invented.view(np.uint8) * np.uint8(255), to_crop, (CROP_SIZE, CROP_SIZE))
+        face = replace(face, filled=filled / np.float32(255) if filled.any() else None)
+    return face
 
 
 def _chosen(plan: Plan) -> list[int]:
     settings, detections = plan.settings, plan.found
-    only, skipped = (face_numbers(name, getattr(settings, name)) for name in ("only_faces", "skip_faces"))
-    skipped |= {number for number, own in settings.faces.items() if own.skip}
-    numbers = [number for number in detections if (not only or number in only) and number not in skipped]
+    numbers = [n for n in detections if n in (settings.chosen or detections) and n not in settings.skipped]
     if settings.only_largest:
         numbers = sorted(sorted(numbers, key=lambda n: -detections[n].area)[: settings.only_largest])
     if settings.only_center_face:
@@ -146,18 +157,6 @@ def _chosen(plan: Plan) -> list[int]:
 
 
 def read_mask(path: str, picture: Picture, settings: Settings) -> np.ndarray:
-    """(H, W) bool: what is white in a mask of the picture's size."""
-    mask = path.picture if isinstance(path, HeldMask) else read_picture(path, settings.max_megapixels)
-    if mask.size != picture.size:
-        sizes = ("×".join(map(str, each.size)) for each in (mask, picture))
-        raise InputError("The mask {} is {}, but the photo is {}.".format(path, *sizes))
-    white = to_uint8(mask.pixels).max(-1) > 127
-    return white if mask.alpha is None else white & (to_uint8(mask.alpha) > 127)
-
-
-def mask_hash(path: str, settings: Settings) -> str:
-    """What stands for a mask in a recipe. A file that cannot be read is refused."""
-    if not path or isinstance(path, HeldMask):
-        return str(path)
-    stored_size(Path(path), settings.max_megapixels)
-    return f"sha256:{sha256_of(Path(path))}"
+    return masks.read_mask(path, settings.max_megapixels).at(
+        picture.size, result_size(picture.size, settings)
+    )

@@ -10,21 +10,27 @@ import numpy as np
 
 from ..core.devices import choose_device
 from ..core.filters import as_planes
+from ..core.print_size import PRINT_DPI
+from ..faces import tone
 from ..faces.alignment import BORDER, CROP_SIZE
+from ..faces.holes import feathered, holes_in
 from ..faces.parsing import FaceParser
 from ..faces.preparation import Preparation
 from ..faces.sharpness import sharpness
-from ..media import Picture, tone
+from ..media import Picture
 from ..media.picture import resize
+from ..media.tone import to_grey
 from ..risk.draft import Draft
-from ..runtime import Decoded
+from ..runtime import Decoded, ModelInfo
 from ..runtime.upscaling import Upscaler
 from .compose import compose_aligned, compose_photo
-from .pipeline import Task, drafted
 from .plan import AlignedFace, Plan, result_size
 from .repair import Repairs
 from .results import Patch
 from .settings import Settings
+from .task import Task, drafted
+
+HOLE_COLOUR = 255, 0, 255
 
 
 class Restoration(Task):
@@ -34,12 +40,16 @@ class Restoration(Task):
 
     def __init__(
         self,
+        model: ModelInfo,
+        repairs: Repairs | None = None,
         device: str = "auto",
         choose: Callable[[np.ndarray], Preparation] | None = None,
-        repairs: Repairs | None = None,
     ) -> None:
-        self._repairs = repairs or Repairs(device=device)
-        self._device, self._choose, self._lock = device, choose, threading.Lock()
+        """`choose` stands in for the preparation of the model's calibration."""
+        network = model.calibration and model.calibration.preparation
+        self._choose = choose or (network.choose if network else None)
+        self.as_codeformer, self._draws_holes = model.as_codeformer, getattr(model, "draws_holes", False)
+        self._repairs, self._device, self._lock = repairs or Repairs(device=device), device, threading.Lock()
         self._loaded: dict[tuple[Callable[..., Any], str], Any] = {}
 
     def recipe(self, settings: Settings) -> dict[str, Any]:
@@ -51,47 +61,56 @@ class Restoration(Task):
         return () if settings.has_aligned else self._repairs.needs(picture, settings.repairs)
 
     def align(self, plan: Plan) -> Plan:
-        plan = super().align(plan)
-
         def judged(face: AlignedFace) -> AlignedFace:
             settings = plan.settings.for_face(face.number)
-            toned = (
-                tone.is_monochrome(face.crop)
-                if settings.monochrome == "auto"
-                else settings.monochrome == "yes"
+            toned = settings.monochrome == "yes" or (
+                settings.monochrome == "auto" and bool(tone.is_monochrome(as_planes(face.crop)))
             )
             chosen = self._choose(face.crop) if self._choose and settings.prepare else Preparation()
-            return replace(face, monochrome=toned, preparation=chosen)
+            holes = holes_in(face.filled) if face.filled is not None and self._draws_holes else None
+            return replace(face, monochrome=toned, preparation=chosen, holes=holes)
 
+        plan = super().align(plan)
         return replace(plan, faces=tuple(map(judged, plan.faces)))
 
     def prepare(self, plan: Plan, face: AlignedFace) -> np.ndarray:
-        return self.bordered(plan, face, face.preparation.applied(_unprepared(face)), BORDER)
+        shown = self.bordered(plan, face, face.preparation.applied(_unprepared(face)), BORDER)
+        return shown if face.holes is None else np.where(face.holes[..., None], np.uint8(HOLE_COLOUR), shown)
 
     def finish(self, plan: Plan, face: AlignedFace, decoded: Decoded) -> Draft:
-        settings, amount = plan.settings, plan.settings.strength
+        settings = plan.settings.for_face(face.number)
+        drawn = feathered(face.holes) if face.holes is not None and settings.strength else None
         full, *others = (
             _recoloured(self.bordered(plan, face, each, face.crop), face, settings)
             for each in (decoded.face, *decoded.alternatives)
         )
+        strength = settings.strength
         # A face that had to be blurred is sharp with its damage alone.
         if settings.keep_sharp and not face.preparation.blur:
-            amount *= 1 - float(sharpness(as_planes(face.crop), as_planes(full)))
+            strength *= 1 - float(sharpness(as_planes(face.crop), as_planes(full), face.holes))
+        amount = np.broadcast_to(np.float32(strength), (CROP_SIZE, CROP_SIZE))
         return drafted(
             plan,
             face,
             decoded,
             full=full,
-            amount=np.broadcast_to(np.float32(amount), (CROP_SIZE, CROP_SIZE)),
+            amount=amount if drawn is None else np.maximum(amount, drawn),
+            drawn=drawn,
             preparation=face.preparation,
             alternatives=tuple(map(cv2.convertScaleAbs, others)),
         )
 
     def paste(self, plan: Plan, patches: Sequence[Patch]) -> Picture:
-        if plan.settings.has_aligned:
-            return compose_aligned(plan, patches[0])
-        background, upscaler, parser = self._extras(plan.settings)
-        return compose_photo(plan, patches, _enlarged(plan, background, self._repairs), upscaler, parser)
+        settings = plan.settings
+        if settings.has_aligned:
+            picture = compose_aligned(plan, patches[0])
+        else:
+            background, upscaler, parser = self._extras(settings)
+            picture = compose_photo(
+                plan, patches, _enlarged(plan, background, self._repairs), upscaler, parser
+            )
+        dpi = settings.dpi or (settings.print_size and PRINT_DPI)
+        return replace(picture, metadata=picture.metadata.with_dpi(dpi)) if dpi else picture
 
     def _extras(self, settings: Settings) -> tuple[Upscaler | None, Upscaler | None, FaceParser | None]:
         """For the background, for faces, and for the mask. Aligned faces are not pasted back."""
@@ -111,25 +130,26 @@ class Restoration(Task):
 
 
 def _unprepared(face: AlignedFace) -> np.ndarray:
-    return tone.to_grey(face.crop) if face.monochrome else face.crop
+    return to_grey(face.crop) if face.monochrome else face.crop
 
 
 def _recoloured(pixels: np.ndarray, face: AlignedFace, settings: Settings) -> np.ndarray:
-    pixels = face.preparation.undone(np.asarray(pixels, np.float32), _unprepared(face))
+    restored = as_planes(face.preparation.undone(np.asarray(pixels, np.float32), _unprepared(face)))
+    crop, known = as_planes(face.crop), None if face.holes is None else as_planes(~face.holes)
     if settings.keep_colour:
-        pixels = tone.match_tone(pixels, face.crop)
+        restored = tone.match_tone(restored, crop, known)
     if face.monochrome:
-        pixels = tone.retone(pixels, face.crop)
+        restored = tone.retone(restored, crop)
     elif settings.keep_colour:
-        pixels = tone.limit_colour_drift(pixels, face.crop)
-    return np.clip(pixels, 0, 255)
+        restored = tone.limit_colour_drift(restored, crop, known)
+    return cv2.merge(list(restored[0].clamp(0, 255).numpy()))
 
 
 def _enlarged(plan: Plan, upscaler: Upscaler | None, repairs: Repairs) -> np.ndarray:
     pixels, size = plan.picture.pixels, result_size(plan.picture.size, plan.settings)
     if upscaler:
         upscaled = upscaler(pixels, size, plan.settings.bg_tile)
-    elif "grain" in plan.settings.repairs:
+    elif "grain" in plan.settings.repairs and size > plan.picture.size:
         upscaled = repairs.enlarge(pixels, size)
     else:
         return resize(pixels, size, cv2.INTER_CUBIC)

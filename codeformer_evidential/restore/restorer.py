@@ -1,32 +1,28 @@
 """The public way to restore a photo."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-import numpy as np
 from torch import Tensor
 
 from ..core.errors import CheckpointError, SettingsError
 from ..core.options import options_of
 from ..core.weights import RELEASES, cache_folder
-from ..faces import Detection, Detector, load_detector
+from ..faces import Detector, load_detector
 from ..media import as_picture
-from ..models import InferenceDefaults
 from ..models.checkpoint import OFFICIAL_DEFAULTS
-from ..risk.draft import Draft
-from ..runtime import Decoded, ModelInfo, Runtime, load_runtime
-from ..runtime.wrappers import Cached, Encodings
+from ..runtime import Runtime, load_runtime
 from .audit import audit
 from .batches import Batch, check_batch
-from .pipeline import Pipeline, Source, Task, decoding_of
-from .plan import FaceSearch, GivenFaces, Plan
+from .pipeline import Pipeline, Source
+from .plan import FaceSearch
 from .repair import Repairs
 from .restoration import Restoration
-from .results import Patch, Result
-from .retouching import Colorization, Inpainting
+from .results import Result
+from .retouching import Colorization, Inpainting, Retouching
 from .settings import ModelSettings, Precision, Settings
 from .step import Step
 
@@ -39,7 +35,16 @@ class Restorer:
     folder of repair networks, in place of the bundled ones.
     """
 
-    _LOADED = frozenset({"runtime", "steps", "repairs", "calibration", "_search", "_reference", "_task"})
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *arguments: Any, **named: Any) -> Self:
+        restorer = super().__new__(cls)
+        restorer._arguments = arguments, named
+        return restorer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process loads the networks anew, since they hold locks and handles that cannot travel."""
+        return partial(type(self), **self._arguments[1]), self._arguments[0]
 
     def __init__(
         self,
@@ -61,79 +66,29 @@ class Restorer:
             reference=str(reference),
             detection_model=detection_model.name if callable(detection_model) else str(detection_model),
         )
-        self._parts = {
-            "weights": weights,
-            "detection_model": detection_model,
-            "steps": steps,
-            "repairs": repairs,
-        }
         if not isinstance(weights, Runtime):
             weights = load_runtime(model.weights, model.device, precision, batch_size)
-        self.runtime, self.steps, self.repairs = weights, tuple(steps), Repairs(repairs, model.device)
-        self._search = FaceSearch(partial(load_detector, model.detection_model, model.device))
-        if callable(detection_model):
-            self.detector = detection_model
-        info = self.runtime.info
-        self.defaults, self.calibration = info.defaults, info.calibration
+        self.runtime, info, built_in = weights, weights.info, Repairs(repairs, model.device)
         self.vacuity_trained, self.weights_sha256 = info.vacuity_trained, info.sha256
-        preparation = info.calibration and info.calibration.preparation
-        self._task: Task = Restoration(
-            model.device, preparation.choose if preparation else None, self.repairs
-        )
-        self._task.as_codeformer = info.as_codeformer
-        self._reference = None if info.calibration else _reference_for(model)
-        self.description = f"{model.weights} weights on {self.runtime.description}"
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Another process loads the networks anew, since they hold locks and handles that cannot travel."""
-        return {name: value for name, value in vars(self).items() if name not in self._LOADED}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Restorer.__init__(self, **asdict(state["model_settings"]) | state["_parts"])
-        vars(self).update(state)
-
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    @property
-    def pipeline(self) -> Pipeline:
-        model = ModelInfo(
-            sha256=self.weights_sha256,
-            defaults=self.defaults,
-            vacuity_trained=self.vacuity_trained,
-            calibration=self.calibration,
-        )
-        return Pipeline(
-            runtime=self.runtime,
-            model=model,
-            search=self._search,
-            task=self._task,
-            steps=(*self.repairs.steps, *self.steps),
-            reference=self._reference,
+        self.description = f"{model.weights} weights on {weights.description}"
+        detector = partial(load_detector, model.detection_model, model.device)
+        self.pipeline = Pipeline(
+            runtime=weights,
+            model=info,
+            search=FaceSearch((lambda: detection_model) if callable(detection_model) else detector),
+            task=Restoration(info, built_in, model.device),
+            steps=(*built_in.steps, *steps),
+            reference=None if info.calibration else _reference_for(model),
         )
 
     @property
     def detector(self) -> Detector:
-        return self._search.detector
-
-    @detector.setter
-    def detector(self, detector: Detector) -> None:
-        self._search.detector = detector
-
-    @property
-    def detector_name(self) -> str:
-        return self.detector.name
+        return self.pipeline.search.detector
 
     @property
     def calibrated(self) -> bool:
         """Whether the maps are, by the weights' own calibration or the reference's."""
         return self.pipeline.calibration is not None
-
-    @property
-    def takes_video(self) -> bool:
-        return self._task.takes_video
 
     def restore(self, source: Source, settings: Settings | None = None, **changes: Any) -> Result:
         """Restore a file or its bytes, a PIL image, an RGB array or a tensor. `changes` are of `Settings`."""
@@ -142,7 +97,8 @@ class Restorer:
     def restore_batch(self, images: Tensor, settings: Settings | None = None, **changes: Any) -> Batch:
         """`images` are (B, 3, H, W), RGB in [0, 1]."""
         check_batch(images)
-        return Batch.of(list(self.pipeline.stream(images, changed(settings, changes))), images.device)
+        settings = self.resolve(changed(settings, changes))
+        return Batch.of([self.pipeline.restore(image, settings) for image in images], images.device)
 
     def audit(
         self, before: Source, after: Source, settings: Settings | None = None, **changes: Any
@@ -158,73 +114,33 @@ class Restorer:
     def resolve(self, settings: Settings) -> Settings:
         return self.pipeline.resolve(settings)
 
-    def mask_path(self, settings: Settings) -> tuple[str, str]:
-        return self._task.mask_path(settings)
-
     def fingerprints(self, settings: Settings) -> dict[str, Any]:
         """What decides a result beyond the text of `settings`."""
         return self.pipeline.recipe(settings) | {"precision": self.model_settings.precision}
 
-    def locate(
-        self, source: Source, settings: Settings, detections: Sequence[Detection] | None = None
-    ) -> Plan:
-        """Stage 1 of `restore`: read, detect and align. Given `detections` stand in for the detector's."""
-        search = self._search if detections is None else GivenFaces(detections)
-        return next(replace(self.pipeline, search=search).locate([source], settings))
-
-    def infer(self, plan: Plan, memo: Encodings | None = None) -> list[Patch]:
-        """Stage 2: the network and the risk. With a `memo`, a face that comes again is only decoded."""
-        pipeline = (
-            self.pipeline if memo is None else replace(self.pipeline, runtime=Cached(self.runtime, memo))
-        )
-        return pipeline.assess(*next(pipeline.run([plan])))
-
-    def compose(self, plan: Plan, restorations: Sequence[Patch]) -> Result:
-        """Stage 3: paste-back."""
-        return self.pipeline.paste(plan, restorations)
-
-    def drafts(
-        self, crops: Sequence[np.ndarray], settings: Settings, memo: Encodings | None = None
-    ) -> Iterator[tuple[Draft, Decoded, bool]]:
-        """For each crop: the face before its risk is known, the network's output, and whether it is toned."""
-        for plan in self.pipeline.locate(crops, replace(settings, has_aligned=True)):
-            (face,) = plan.faces
-            (decoded,) = Cached(self.runtime, memo).run(
-                [self._task.prepare(plan, face)], decoding_of(plan.settings)
-            )
-            yield self._task.finish(plan, face, decoded), decoded, face.monochrome
-
 
 class _Retoucher(Restorer):
-    _LOADED = Restorer._LOADED - {"calibration", "_task"}
-    task: ClassVar[str]
-    official_file: ClassVar[str]
-    official_defaults: ClassVar[InferenceDefaults]
-
-    def __init__(self, task: Task, weights: str | Path | Runtime | None, **model: Any) -> None:
+    def __init__(self, task: Retouching, weights: str | Path | Runtime | None, **model: Any) -> None:
         remedy = (
-            f"Get {RELEASES}{self.official_file}, and give it as --weights or save it in {cache_folder()}. "
-            f"Or train your own with the config {self.task}."
+            f"Get {RELEASES}{task.official_file}, and give it as --weights or save it in {cache_folder()}. "
+            f"Or train your own with the config {task.name}."
         )
         if weights in ("bundled", "codeformer"):
-            raise SettingsError(f"The {weights} weights restore, and cannot {self.task}. {remedy}")
-        usual = cache_folder() / self.official_file
+            raise SettingsError(f"The {weights} weights restore, and cannot {task.name}. {remedy}")
+        usual = cache_folder() / task.official_file
         if weights is None and not usual.is_file():
-            raise CheckpointError(f"{self.task} needs its own weights. {remedy}")
-        model["reference"] = "none"
-        super().__init__(usual if weights is None else weights, **model)
-        if self.defaults == OFFICIAL_DEFAULTS and not self.vacuity_trained:
-            self.defaults = self.official_defaults
-        # A calibration is fitted to blur and noise, and says nothing of holes or colours.
-        task.as_codeformer = self._task.as_codeformer
-        self._task, self.calibration = task, None
+            raise CheckpointError(f"{task.name} needs its own weights. {remedy}")
+        super().__init__(usual if weights is None else weights, **model | {"reference": "none"})
+        # A calibration is fitted to restoring, and says nothing of these tasks.
+        info = replace(self.runtime.info, calibration=None)
+        if info.defaults == OFFICIAL_DEFAULTS and not info.vacuity_trained:
+            info = replace(info, defaults=task.official_defaults)
+        task.as_codeformer = info.as_codeformer
+        self.pipeline = replace(self.pipeline, model=info, task=task)
 
 
 class Inpainter(_Retoucher):
     """Fills what is white in `mask`, or else an aligned face's own pure white pixels."""
-
-    task, official_file = Inpainting.name, "codeformer_inpainting.pth"
-    official_defaults = InferenceDefaults(fidelity_weight=1.0, top_t=1, adain=False)
 
     def __init__(
         self, weights: str | Path | Runtime | None = None, mask: str | Path = "", **model: Any
@@ -233,9 +149,6 @@ class Inpainter(_Retoucher):
 
 
 class Colorizer(_Retoucher):
-    task, official_file = Colorization.name, "codeformer_colorization.pth"
-    official_defaults = InferenceDefaults(fidelity_weight=0.0, top_t=1, adain=True)
-
     def __init__(self, weights: str | Path | Runtime | None = None, **model: Any) -> None:
         super().__init__(Colorization(), weights, **model)
 

@@ -7,15 +7,11 @@ import cv2
 import numpy as np
 
 from ..faces.preparation import Preparation
-from ..media.picture import Picture
-from ..risk import Assessment
+from ..media import Picture, Provenance
 from . import wording
 from .settings import Box, Settings
 
 Layer = Literal["risk", "invented", "vacuity", "dissonance"]
-
-NO_STRENGTH = "strength is 0"
-"""A face's `untouched`."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -55,7 +51,7 @@ class Face:
     """The mean of `risk`, with eyes, nose and mouth weighing most."""
 
     grade: str
-    """`likeness` in plain words, or else `risk_score`: one of `risk.GRADES`, or "uncalibrated"."""
+    """How much was guessed, in plain words: one of `risk.GRADES`, or "uncalibrated"."""
 
     vacuity_trained: bool
     """False for a softmax checkpoint."""
@@ -78,8 +74,17 @@ class Face:
     filled: float = 0.0
     """The share of the face that whole-photo steps made up."""
 
+    fills: np.ndarray | None = None
+    """Shaped as `risk`: the share of each cell that they made up. None if there is none."""
+
     repaired: bool = False
     """Whole-photo steps changed it, whether or not it was restored."""
+
+    retoned: bool = False
+    """They changed its tones. The risk and the bound leave that out: no one knows the true tones."""
+
+    guessed: float = 1.0
+    """How much of what the input leaves open was guessed at. It is less than 1 if the face barely changed."""
 
     preparation: Preparation = field(default_factory=Preparation)
     signals: np.ndarray | None = None
@@ -103,6 +108,8 @@ class Face:
             "untouched": self.untouched,
             "filled": round(self.filled, 5),
             "repaired": self.repaired,
+            "retoned": self.retoned,
+            "guessed": round(self.guessed, 3),
             "strangeness": None if self.strangeness is None else round(self.strangeness, 2),
             "warnings": list(self.warnings),
             "preparation": {name: round(value, 2) for name, value in asdict(self.preparation).items()},
@@ -121,6 +128,9 @@ class Result:
     settings: Settings
     """With the checkpoint's defaults filled in."""
 
+    found: int = 0
+    """How many faces were found or boxed, chosen or not."""
+
     invented: np.ndarray | None = None
     """(H, W) bool at the input's size: what whole-photo steps made up, if any did."""
 
@@ -133,6 +143,9 @@ class Result:
     retoned: bool = False
     notes: tuple[str, ...] = ()
     """Sentences on how the file was read, and from the steps."""
+
+    provenance: Provenance | None = None
+    """How it was made. `picture` carries this only if a network altered it."""
 
     @property
     def filled(self) -> float:
@@ -187,14 +200,3 @@ class Patch:
 
     amount: np.ndarray
     """(512, 512) float32: how much of `full` is used."""
-
-    @property
-    def assessment(self) -> Assessment:
-        face = self.face
-        return Assessment(
-            risk=face.risk, bound=face.bound, score=face.risk_score, grade=face.grade, likeness=face.likeness
-        )
-
-    def __getattr__(self, name: str) -> Any:
-        """What `Restorer.infer` returns also reads as its face."""
-        return getattr(object.__getattribute__(self, "face"), name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import cv2
@@ -12,14 +13,16 @@ from ..faces.alignment import CROP_SIZE, TEMPLATE, crop_face
 from ..faces.geometry import chain, corners, enclosing, invert, shift, transform, warp
 from ..faces.paste import face_mask
 from ..media import Picture, to_uint8
+from ..media.masks import read_mask
 from ..media.tone import luma, to_grey
+from ..models import InferenceDefaults
 from ..risk.draft import Draft
 from ..runtime import Decoded
 from .compose import in_place_of
-from .pipeline import Task, drafted
-from .plan import AlignedFace, Plan, read_mask
+from .plan import AlignedFace, Plan
 from .results import Patch
 from .settings import Settings
+from .task import Task, drafted
 
 _OFF_TEMPLATE = 24
 """Pixels by which an aligned face's landmarks may stray on average."""
@@ -31,6 +34,8 @@ _BEYOND = "Part of the mask lies beyond the chosen faces, and was not filled."
 
 class Retouching(Task):
     name: ClassVar[str]
+    official_file: ClassVar[str]
+    official_defaults: ClassVar[InferenceDefaults]
 
     def recipe(self, settings: Settings) -> dict[str, Any]:
         return {"task": self.name}
@@ -47,17 +52,23 @@ class Retouching(Task):
 class Inpainting(Retouching):
     """No pixel outside the holes changes. A plan's `protected` is all that is not a hole."""
 
-    name = "inpaint"
+    name, official_file = "inpaint", "codeformer_inpainting.pth"
+    official_defaults = InferenceDefaults(fidelity_weight=1.0, top_t=1, adain=False)
 
     mask: str = ""
 
+    @cached_property
+    def _read(self) -> str:
+        return self.mask and read_mask(self.mask)
+
     def mask_path(self, settings: Settings) -> tuple[str, str]:
-        return "mask", self.mask
+        return "mask", self._read
 
     def open(self, plan: Plan) -> Plan:
         picture, settings = plan.picture, plan.settings
         if self.mask:
-            return replace(plan, protected=~read_mask(self.mask, picture, settings))
+            (mask := read_mask(self._read)).check_fillable()
+            return replace(plan, protected=~mask.at(picture.size))
         if not settings.has_aligned and picture.size != (CROP_SIZE, CROP_SIZE):
             raise InputError("It is not an aligned 512×512 face, so its holes must be given with --mask.")
         whole = to_uint8(picture.pixels).min(-1) < 255
@@ -90,7 +101,7 @@ class Inpainting(Retouching):
             decoded,
             full=decoded.face,
             amount=own,
-            guessed=own,
+            extent=own,
             warnings=warnings,
             unused="it has no hole",
         )
@@ -115,7 +126,8 @@ class Inpainting(Retouching):
 class Colorization(Retouching):
     """The network gives the colour alone: brightness, and so all detail, stays the input's."""
 
-    name = "colorize"
+    name, official_file = "colorize", "codeformer_colorization.pth"
+    official_defaults = InferenceDefaults(fidelity_weight=0.0, top_t=1, adain=True)
 
     def finish(self, plan: Plan, face: AlignedFace, decoded: Decoded) -> Draft:
         return drafted(plan, face, decoded, full=in_colours_of(face.crop, decoded.face, 255), amount=_SQUARE)

@@ -1,15 +1,16 @@
 """What to do with a photo, and what to do it with. Imports no torch, so that `--help` stays quick."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
 from ..core.errors import InputError, SettingsError
 from ..core.options import check_options, option
+from ..core.print_size import parse_print_size
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels of the upright input."""
@@ -17,6 +18,7 @@ Box = tuple[float, float, float, float]
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
 
 REPAIRS = "fading", "scratches", "grain"
+MASKS = "protect_mask", "scratch_mask", "keep_mask"
 
 _SMALLEST_TILE = 32
 
@@ -66,7 +68,7 @@ class FaceSettings:
     seed: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     """May change from photo to photo. None means the checkpoint's own default, or no limit.
 
@@ -151,6 +153,7 @@ class Settings:
         for name, as_text in _AS_TEXT.items():
             if not isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, "" if value is None else as_text(name, value))
+        object.__setattr__(self, "faces", _by_number(self.faces))
         # 2 and 2.0 are one setting, in manifests and in commands.
         object.__setattr__(
             self, "upscale", int(self.upscale) if self.upscale % 1 == 0 else float(self.upscale)
@@ -159,15 +162,12 @@ class Settings:
             raise SettingsError(
                 f"There is no repair called {unknown[0]!r}. Choose from {', '.join(REPAIRS)}, all or auto."
             )
-        face_numbers("only_faces", self.only_faces)
-        face_numbers("skip_faces", self.skip_faces)
-        parse_boxes(self.box)
+        _ = self.chosen, self.skipped, self.boxes, self.print_size and parse_print_size(self.print_size)
         if 0 < self.bg_tile < _SMALLEST_TILE:
             raise SettingsError(f"bg_tile is {self.bg_tile}, but must be 0 or at least {_SMALLEST_TILE}.")
         for name in ("bg_upsampler", "face_parsing"):
             if not isinstance(choice := getattr(self, name), str):
                 raise SettingsError(f"{name} is {choice!r}, but must be text: none, a name or a path.")
-        object.__setattr__(self, "faces", _by_number(self.faces))
         for number in self.faces:
             try:
                 self.for_face(number)
@@ -183,11 +183,29 @@ class Settings:
             raise SettingsError(f"skip is {skip!r}, but must be true or false.")
         return replace(self, faces={}, **{name: value for name, value in own.items() if value is not None})
 
-    @property
+    @cached_property
+    def chosen(self) -> set[int]:
+        """Empty for every face."""
+        return face_numbers("only_faces", self.only_faces)
+
+    @cached_property
+    def skipped(self) -> set[int]:
+        return face_numbers("skip_faces", self.skip_faces) | {n for n, own in self.faces.items() if own.skip}
+
+    @cached_property
+    def boxes(self) -> list[Box]:
+        return parse_boxes(self.box)
+
+    @cached_property
     def repairs(self) -> frozenset[str]:
         """The pipeline replaces "auto" for each photo, before any step sees it."""
         names = set(re.findall(r"[^,;+\s]+", str(self.repair).lower())) - {"none"}
         return frozenset(names - {"all"} | set(REPAIRS) if "all" in names else names)
+
+
+def own_values(settings: Settings) -> list[Any]:
+    """All that bears on a face, once it is cut out."""
+    return [getattr(settings, each.name, None) for each in fields(FaceSettings)]
 
 
 def _by_number(faces: Any) -> dict[int, FaceSettings]:
@@ -225,28 +243,23 @@ def parse_boxes(text: str) -> list[Box]:
     return boxes
 
 
-class HeldMask(str):
-    """A mask that is in memory. As text it is its hash, so that settings still compare and can be stored."""
-
-    picture: Any
-
-
 def _mask(name: str, value: Any) -> str:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    from ..media import as_picture
+    from ..media.masks import read_mask
 
     try:
-        picture = as_picture(value)
+        return read_mask(value)
     except InputError as error:
         raise SettingsError(f"{name} must be a file or a picture. {error}") from error
-    if int(picture.pixels.max()) == 1:  # Ones and zeros, where white is 255.
-        picture = as_picture(picture.pixels[..., 0] > 0)
-    held = HeldMask(
-        f"sha256:{hashlib.sha256(str(picture.size).encode() + picture.channels().tobytes()).hexdigest()}"
-    )
-    held.picture = picture
-    return held
+
+
+def __getattr__(name: str) -> Any:
+    if name != "HeldMask":
+        raise AttributeError(name)
+    from ..media.masks import Mask
+
+    return Mask
 
 
 def _listed(name: str, value: Any) -> str:
@@ -269,6 +282,6 @@ def _boxes(name: str, value: Any) -> str:
 
 _AS_TEXT: dict[str, Callable[[str, Any], str]] = {
     **dict.fromkeys(("only_faces", "skip_faces", "repair"), _listed),
-    **dict.fromkeys(("protect_mask", "scratch_mask", "keep_mask"), _mask),
+    **dict.fromkeys(MASKS, _mask),
     "box": _boxes,
 }

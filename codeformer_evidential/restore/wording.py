@@ -66,6 +66,7 @@ def explanation(face: Record) -> str:
         fills,
         "" if likeness is None else f"Likeness: {likeness:.2f}.",
         f"{'Uncalibrated score' if face['grade'] == UNCALIBRATED else 'Risk'}: {face['risk']:.1f}.",
+        "A repair changed its tones, and the risk leaves tone out." if face.get("retoned") else "",
         _TRACK.format(**face["track"]) if "track" in face else "",
     )
 

@@ -1,11 +1,13 @@
 """A checkpoint's fitted models of its own error, and what stands in for them where there are none."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..core.errors import CheckpointError, check_version, first_line
@@ -16,13 +18,15 @@ from ..models import Checkpoint
 from . import format1
 from .conformal import enlarged, tempered
 from .draft import MAP_SIZE, SIGNALS, Draft, pixel_error, pooled
-from .features import contrast_of, inputs_of
-from .grades import UNCALIBRATED, face_score, grade_of
+from .features import PICTURE_FEATURES, contrast_of, inputs_of
+from .fills import hidden_share, least_error
+from .grades import GRADES, UNCALIBRATED, face_score, grade_of
 from .head import RiskHead, dissimilarity_in
-from .likeness import dissimilarity, distance, likeness_of
+from .likeness import STRANGERS, dissimilarity, distance, likeness_of
 from .ood import KINDS, OodNetwork, strangeness, thumbnail
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""Format 2 added the likeness and the preparation, and format 3 fills."""
 
 _RANGES = "ranges."
 
@@ -30,27 +34,47 @@ _RANGES = "ranges."
 _NOMINAL_LEVELS = 24.0
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Assessment:
     risk: np.ndarray
     bound: np.ndarray | None
-    score: float
-    grade: str
-    likeness: float | None = None
 
     distance: float | None = None
     """The expected `likeness.distance` from the true face."""
 
-    @classmethod
-    def of(cls, risk: np.ndarray, bound: np.ndarray, apart: Tensor | None) -> Self:
-        score, likeness = face_score(risk), None if apart is None else float(likeness_of(apart))
-        return cls(
-            risk=np.minimum(risk, 255),
-            bound=np.minimum(bound, 255),
-            score=score,
-            grade=grade_of(score, likeness),
-            likeness=likeness,
-            distance=None if apart is None else float(apart),
+    hidden: float = 0.0
+    """The share of the face's identity that lay under fills. It counts as a stranger's."""
+
+    guessed: float = 1.0
+    """See `grade_of`."""
+
+    @property
+    def score(self) -> float:
+        return face_score(self.risk)
+
+    @property
+    def likeness(self) -> float | None:
+        if self.distance is None:
+            return None
+        return float(likeness_of(torch.tensor(self.distance + STRANGERS * self.hidden)))
+
+    @property
+    def grade(self) -> str:
+        if self.bound is None:
+            return UNCALIBRATED
+        # Format 1 has no likeness of its own, but fills still have theirs.
+        by_fills = grade_of(0, float(likeness_of(torch.tensor(STRANGERS * self.hidden))))
+        return max(by_fills, grade_of(self.score, self.likeness, self.guessed), key=list(GRADES).index)
+
+    def as_used(self, draft: Draft, full: np.ndarray) -> "Assessment":
+        """A result that strays less from its crop than `full`, a whole restoration, has guessed less."""
+        if full is draft.full and draft.amount.min() > 0.9:
+            return self
+        crop = as_planes(draft.crop)
+        used, whole = (float(distance(dissimilarity(as_planes(x), crop))) for x in (draft.blended(), full))
+        own, filled = self.distance or 0.1, STRANGERS * self.hidden
+        return replace(
+            self, guessed=math.sqrt((own * min(1, 2 * used / (whole + 1e-6)) + filled) / (own + filled))
         )
 
     def carried_over(self, own: np.ndarray, draft: Draft) -> "Assessment":
@@ -65,8 +89,8 @@ class Assessment:
         d, r = pixel_error(other, own), np.maximum(enlarged(self.risk, len(own)), 1e-3)
         largest = d.reshape(MAP_SIZE, -1, MAP_SIZE, len(d) // MAP_SIZE).max((1, 3))
         apart = distance(dissimilarity(as_planes(other), as_planes(own)))
-        total = None if self.distance is None else self.distance + apart
-        return self.of(pooled(d + r * np.exp(-d / r)), largest + self.bound, total)
+        risk, bound = (np.minimum(x, 255) for x in (pooled(d + r * np.exp(-d / r)), largest + self.bound))
+        return Assessment(risk, bound, self.distance and self.distance + float(apart), self.hidden)
 
 
 def uncalibrated_assessment(draft: Draft) -> Assessment:
@@ -76,9 +100,9 @@ def uncalibrated_assessment(draft: Draft) -> Assessment:
     else:
         deviation = np.sqrt(draft.signals[SIGNALS.index("spread")])
         risk = cv2.resize(_NOMINAL_LEVELS * deviation, (MAP_SIZE, MAP_SIZE))
-    if draft.guessed is not None:
-        risk *= pooled(draft.guessed)
-    return Assessment(risk=risk, bound=None, score=face_score(risk), grade=UNCALIBRATED)
+    if draft.extent is not None:
+        risk *= pooled(draft.extent)
+    return Assessment(risk if draft.fills is None else np.maximum(risk, least_error(draft.fills)[0]), None)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -91,6 +115,9 @@ class Calibration:
 
     level: float = option(0.9, "The share of pixels whose error the bound covers.", low=0.5, high=0.999)
     bound_factor: float = option(1.0, "The bound is the head's `tempered` quantile times this.", low=1e-3)
+    fill_factor: float | None = option(
+        None, "In fills it is this many times wider. None before format 3.", low=1
+    )
     strange_above: float = option(0.0, "Strangeness above which a face gets a warning.")
 
     ranges: dict[str, Tensor] = field(default_factory=dict)
@@ -104,15 +131,20 @@ class Calibration:
 
     @property
     def version(self) -> int:
-        return FORMAT_VERSION if self.preparation else 1
+        return 1 if not self.preparation else 2 if self.fill_factor is None else FORMAT_VERSION
 
     @torch.inference_mode()
     def assess(self, draft: Draft) -> Assessment:
-        if self.version == 1:
-            risk, bound, apart = self.maps(self.head(*format1.inputs_of(draft)), 1.0)
-        else:
-            risk, bound, apart = self.maps(self.head(*inputs_of(draft)), contrast_of(as_planes(draft.crop)))
-        return Assessment.of(risk[0, 0].numpy(), bound[0, 0].numpy(), apart)
+        contrast, fills = contrast_of(as_planes(draft.crop)), draft.fills
+        inputs, scale = (format1.inputs_of(draft), 1.0) if self.version == 1 else (inputs_of(draft), contrast)
+        risks, bounds, apart = self.maps(self.head(*inputs), scale)
+        risk, bound = risks[0, 0].numpy(), bounds[0, 0].numpy()
+        if fills is not None and self.fill_factor:
+            bound = np.where(fills > 0, bound * self.fill_factor, bound)
+        elif fills is not None:
+            risk, bound = np.maximum((risk, bound), least_error(fills, float(contrast)))
+        hidden = 0.0 if fills is None else hidden_share(fills)
+        return Assessment(risk, np.minimum(bound, 255), None if apart is None else float(apart), hidden)
 
     def maps(self, output: Tensor, contrast: Tensor | float) -> tuple[Tensor, Tensor, Tensor | None]:
         """From the head's output: the risk and the bound, (B, 1, 128, 128), and the distance, (B,)."""
@@ -129,7 +161,13 @@ class Calibration:
         return score, (message,) if score > self.strange_above else ()
 
     def values(self) -> dict[str, Any]:
-        names = "level", "bound_factor", "strange_above", "provenance", *["int8_cost"] * (self.version > 1)
+        names = (
+            "level",
+            "bound_factor",
+            "strange_above",
+            "provenance",
+            *("int8_cost", "fill_factor")[: self.version - 1],
+        )
         return {"format_version": self.version} | {name: getattr(self, name) for name in names}
 
     def networks(self) -> nn.ModuleDict:
@@ -161,7 +199,12 @@ class Calibration:
                 **values,
             )
             weights = {name: each for name, each in tensors.items() if not name.startswith(_RANGES)}
+            for name in ("head.to_64.0.0.weight", "head.direct.weight") if version == 2 else ():
+                # It is blind to the features that show fills.
+                weights[name] = F.pad(
+                    weights[name], (0, 0, 0, 0, 0, PICTURE_FEATURES - weights[name].shape[1])
+                )
             calibration.networks().eval().load_state_dict(weights)
-        except (RuntimeError, TypeError, ValueError) as error:
+        except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise CheckpointError(f"{owner} has a damaged calibration ({first_line(error)}).") from error
         return calibration

@@ -56,8 +56,19 @@ class Draft:
     unused: str = "it is already sharp"
     """Why `amount` is 0 everywhere, if it is."""
 
-    guessed: np.ndarray | None = None
-    """(512, 512) in [0, 1]: where the result is the network's guess, if that is not everywhere."""
+    extent: np.ndarray | None = None
+    """(512, 512) in [0, 1]: where the network is at work, if that is not everywhere."""
+
+    filled: np.ndarray | None = None
+    """As `extent`: what of `crop` a repair made up."""
+
+    drawn: np.ndarray | None = None
+    """As `extent`: the part of that which the network drew again. It is used in full."""
+
+    @property
+    def fills(self) -> np.ndarray | None:
+        """`filled` at the size of the maps."""
+        return None if self.filled is None else pooled(self.filled)
 
     def blended(self) -> np.ndarray:
         """(512, 512, 3) uint8: the face that is saved."""

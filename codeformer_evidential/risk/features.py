@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..core.filters import as_planes, deviation, luma, mean, pooled
+from ..core.filters import as_planes, blurred, deviation, luma, mean, pooled
 from .draft import MAP_SIZE, Draft
 
-PICTURE_FEATURES = 18
+PICTURE_FEATURES = 20
 GLOBAL_FEATURES = 5
 
 _USUAL_DEVIATION = 55
@@ -22,12 +22,17 @@ def contrast_of(crops: Tensor) -> Tensor:
 
 
 def head_inputs(
-    crops: Tensor, full: Tensor, amount: Tensor, signals: Tensor, settings: Tensor
+    crops: Tensor,
+    full: Tensor,
+    amount: Tensor,
+    signals: Tensor,
+    settings: Tensor,
+    fills: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Maps (B, PICTURE_FEATURES, 128, 128), the signals, and (B, GLOBAL_FEATURES), all of order 1.
 
     Args:
-        amount: (B, 1, 128, 128).
+        amount, fills: (B, 1, 128, 128).
         settings: (B, 3): w, t and the blur of the preparation.
     """
     contrast = contrast_of(crops)
@@ -47,7 +52,10 @@ def head_inputs(
         luma(change).div(10).tanh(),
         _chroma(change).div(10).tanh(),
     ]
-    maps = torch.cat([(torch.cat(magnitudes, 1) + 0.4).log(), *signed, 2 * amount - 1], 1)
+    fills = torch.zeros_like(amount) if fills is None else 4 * fills
+    maps = torch.cat(
+        [(torch.cat(magnitudes, 1) + 0.4).log(), *signed, 2 * amount - 1, fills, blurred(fills, 2.5)], 1
+    )
     # Beyond a few dozen codes, blending more changes nothing that shows.
     w, top_t, blur = settings.split(1, 1)
     chosen = 2 * w - 1, top_t.clamp(max=32).log() / 2 - 1, blur.sqrt()
@@ -61,7 +69,12 @@ def inputs_of(draft: Draft) -> tuple[Tensor, Tensor, Tensor]:
         [[draft.fidelity, min(draft.top_t, 32), draft.preparation.blur]], dtype=torch.float32
     )
     return head_inputs(
-        as_planes(draft.crop), as_planes(draft.full), amount, torch.tensor(draft.signals)[None], settings
+        as_planes(draft.crop),
+        as_planes(draft.full),
+        amount,
+        torch.tensor(draft.signals)[None],
+        settings,
+        None if draft.fills is None else as_planes(draft.fills),
     )
 
 

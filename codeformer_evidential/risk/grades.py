@@ -31,7 +31,10 @@ def face_score(error_map: np.ndarray) -> float:
     return float((error_map * _feature_weights(len(error_map))).sum())
 
 
-def grade_of(score: float, likeness: float | None = None) -> str:
+def grade_of(score: float, likeness: float | None = None, guessed: float = 1.0) -> str:
+    """`guessed` is the share of the face's doubt that the result has guessed at."""
     if likeness is not None:
-        return next(grade for grade, least in LIKENESS_GRADES.items() if likeness >= least)
-    return next(grade for grade, limit in GRADES.items() if score <= limit)
+        return next(
+            grade for grade, least in LIKENESS_GRADES.items() if 1 - guessed * (1 - likeness) >= least
+        )
+    return next(grade for grade, limit in GRADES.items() if guessed * score <= limit)

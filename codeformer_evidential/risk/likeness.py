@@ -9,7 +9,7 @@ from torch import Tensor
 from ..core.filters import blurred, deviation, luma, mean, pooled
 from .draft import MAP_SIZE
 
-_STRANGERS = 0.75
+STRANGERS = 0.75
 """The usual `distance` between two people's aligned faces."""
 
 
@@ -36,7 +36,7 @@ def distance(dissimilarities: Tensor) -> Tensor:
 
 def likeness_of(distances: Tensor) -> Tensor:
     """1 for the true face, and 0 for one that is as far from it as a stranger's."""
-    return 1 - (distances / _STRANGERS).clamp(0, 1).sqrt()
+    return 1 - (distances / STRANGERS).clamp(0, 1).sqrt()
 
 
 def invention(crops: Tensor, results: Tensor) -> Tensor:

@@ -115,9 +115,8 @@ def test_a_used_restorer_travels_to_another_process(restorer, photo, expected, t
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(restorer)).restore(photo, PLAIN).image, expected.image
     )
-    assert pickle.loads(pickle.dumps(Inpainter(tiny_weights, "m.png"))).mask_path(PLAIN) == ("mask", "m.png")
+    assert pickle.loads(pickle.dumps(Inpainter(tiny_weights, "m.png"))).pipeline.task.mask == "m.png"
     assert pickle.loads(pickle.dumps(expected)).faces[0].record() == expected.faces[0].record()
-    assert copy.copy(restorer).runtime is restorer.runtime
 
 
 @pytest.mark.parametrize(
@@ -166,5 +165,5 @@ def test_exported_inpainting_weights_keep_their_own_defaults():
         info = ModelInfo(defaults=copy.deepcopy(OFFICIAL_DEFAULTS))
         run = None
 
-    defaults = Inpainter(Exported()).defaults
+    defaults = Inpainter(Exported()).pipeline.model.defaults
     assert (defaults.fidelity_weight, defaults.adain) == (1, False)

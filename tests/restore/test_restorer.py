@@ -60,7 +60,7 @@ def test_half_strength_lies_half_way(restorer, photo):
     ],
 )
 def test_only_the_chosen_face_changes(restorer, couple, choice, number):
-    boxes = [face.box for face in restorer.locate(couple, Settings()).detections]
+    boxes = [face.box for face in restorer.pipeline.locate(couple, Settings()).detections]
     result = restorer.restore(couple, upscale=1, keep_sharp=False, **choice)
     assert [face.number for face in result.faces] == [number]
     assert changed_share(result, boxes[number]) > 0.5 and changed_share(result, boxes[1 - number]) == 0

@@ -104,7 +104,7 @@ def test_colouring_keeps_the_luminance_and_the_background(tiny_weights, photo):
 
 def test_a_512_picture_is_aligned_unless_its_face_is_elsewhere(tiny_weights, photo, clean_face):
     colorizer, elsewhere = Colorizer(tiny_weights), np.pad(photo, ((0, 352), (0, 384), (0, 0)))
-    plans = [colorizer.locate(pixels, Settings()) for pixels in (clean_face(0), elsewhere)]
+    plans = [colorizer.pipeline.locate(pixels, Settings()) for pixels in (clean_face(0), elsewhere)]
     assert [plan.settings.has_aligned for plan in plans] == [True, False]
 
 
@@ -151,7 +151,7 @@ def test_our_own_checkpoint_keeps_its_defaults(tmp_path):
     defaults = InferenceDefaults(fidelity_weight=0.5, top_t=1, adain=True)
     checkpoint = Checkpoint(tensors=CodeFormer(TINY).state_dict(), architecture=TINY)
     save_checkpoint(replace(checkpoint, defaults=defaults), tmp_path / "a.safetensors")
-    assert Inpainter(tmp_path / "a.safetensors").defaults == defaults
+    assert Inpainter(tmp_path / "a.safetensors").pipeline.model.defaults == defaults
 
 
 @pytest.mark.parametrize(

@@ -90,9 +90,9 @@ def test_alternatives_repeat_by_seed_and_differ_more_for_a_worse_photo(restore, 
 
 
 def test_a_later_or_damaged_calibration_is_refused(bundled):
-    values, tensors = bundled.calibration.values(), bundled.calibration.tensors()
+    values, tensors = bundled.pipeline.calibration.values(), bundled.pipeline.calibration.tensors()
     with pytest.raises(CheckpointError, match="calibration of mine has format version"):
-        Calibration.load(values | {"format_version": 3}, tensors, "mine")
+        Calibration.load(values | {"format_version": 4}, tensors, "mine")
     with pytest.raises(CheckpointError, match="mine has a damaged calibration"):
         Calibration.load(values, {}, "mine")
 

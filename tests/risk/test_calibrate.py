@@ -80,7 +80,7 @@ def test_copies_and_broken_files_do_not_count(faces):
 def test_the_threshold_that_made_the_clean_face_is_found(faces, tiny_weights):
     restorer, crop = Restorer(tiny_weights), read_face(faces / "0.png")
     settings = Settings(fidelity_weight=0, top_t=10, keep_sharp=False)
-    vacuity = next(restorer.drafts([crop], settings))[0].signals[SIGNALS.index("vacuity")]
+    vacuity = restorer.pipeline.draft(crop, settings).signals[SIGNALS.index("vacuity")]
     for threshold in (0.0, np.quantile(vacuity, [0.5]).item()):
-        clean = next(restorer.drafts([crop], replace(settings, vacuity_threshold=threshold)))[0].blended()
+        clean = restorer.pipeline.draft(crop, replace(settings, vacuity_threshold=threshold)).blended()
         assert choose_threshold(restorer, [(crop, clean)], Settings()) == threshold

@@ -68,7 +68,7 @@ def test_a_stretch_gives_an_ordinary_range_and_is_undone():
 
 
 def carried(own, other, bound):
-    first = Assessment.of(np.full((128, 128), 4, np.float32), bound, torch.tensor([0.03]))
+    first = Assessment(np.full((128, 128), 4, np.float32), bound, 0.03)
     amount = np.ones((512, 512), np.float32)
     return first, first.carried_over(
         own, Draft(crop=own, full=np.float32(other), amount=amount, signals=None, fidelity=1, top_t=1)

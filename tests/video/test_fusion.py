@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import cv2
 import numpy as np
 import pytest
@@ -11,12 +9,12 @@ from codeformer_evidential.evidential import ACTIVATIONS, Opinion
 from codeformer_evidential.evidential.opinion import evidence
 from codeformer_evidential.media import Picture
 from codeformer_evidential.restore.fusion import agreement, mean_evidence, without_grain
-from codeformer_evidential.restore.video import Film
+from codeformer_evidential.restore.video import restore_film
 from codeformer_evidential.risk.draft import Draft
 
 
 def restore_frames(restorer, pictures, settings, reach):
-    return list(replace(restorer.pipeline, timeline=Film(reach)).stream(pictures, settings))
+    return list(restore_film(restorer.pipeline, pictures, settings, reach))
 
 
 @pytest.fixture

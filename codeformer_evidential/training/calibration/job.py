@@ -162,7 +162,7 @@ class Fit:
 
     def _prepared_by(self, calibration: Calibration) -> Pipeline:
         assert calibration.preparation
-        return replace(self.pipeline, task=Restoration(choose=calibration.preparation.choose))
+        return replace(self.pipeline, task=Restoration(replace(self.pipeline.model, calibration=calibration)))
 
     def _draws(
         self, count: int, title: str, stream: int, ordinary: float = 1.0

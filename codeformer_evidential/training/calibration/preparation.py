@@ -41,7 +41,7 @@ def try_preparations(
     """A stronger blur is tried until one clearly loses. `ordinary` damage is never to be blurred."""
 
     def score(blur: float, contrast: float) -> float:
-        task = Restoration(choose=lambda _: Preparation(blur, contrast))
+        task = Restoration(pipeline.model, choose=lambda _: Preparation(blur, contrast))
         return psnr(replace(pipeline, task=task).draft(crop, base).blended(), target)
 
     contrast, stretch = float(full_contrast(as_planes(crop))), math.nan
