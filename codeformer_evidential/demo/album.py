@@ -1,29 +1,27 @@
 """Many uploads through the folder job, into one zip. A job belongs to its visitor, and outlives the page."""
 
 import logging
-import shutil
+import os
 import threading
 import zipfile
-from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
-from pathlib import Path, PurePath
+from pathlib import Path
 
-from ..batch import Outcome, OutputSettings, VideoSettings
+from ..batch import Outcome, VideoSettings
 from ..batch.context import Context
+from ..batch.discovery import find_inputs
 from ..batch.job import run_job
-from ..batch.layout import LOCK, REPORT
+from ..batch.layout import MANIFEST, REPORT
 from ..batch.manifest import INTERRUPTED, Record, records
-from ..batch.naming import folded
 from ..batch.report import write_report
 from ..core.distributed import Processes
 from ..core.errors import CodeFormerError, InputError, first_line
-from ..media import PICTURE_SUFFIXES
-from .scratch import ExpiredError, file_name
-from .state import Upload
-from .workspace import Choices, Workspace
+from ..core.files import PRIVATE, new_file, remove_file
+from .scratch import ExpiredError
+from .uploads import arranged, is_picture
+from .workspace import Choices, Visit, Workspace
 
 ARCHIVE, _PHOTOS, RESULTS = "restored-photos.zip", "photos", "results"
 
@@ -33,12 +31,9 @@ class Job:
     number: int
     folder: Path
     choices: Choices
-
-    files: dict[str, Path]
-    """The uploads, by their names in the job."""
-
+    photos: list[str]
     remarks: list[str]
-    """On those that were left out."""
+    """On the uploads that were left out."""
 
     stop: threading.Event = field(default_factory=threading.Event)
     ended: threading.Event = field(default_factory=threading.Event)
@@ -51,13 +46,15 @@ class Job:
     """Of the photos that were finished when it last ended."""
 
     @property
-    def photos(self) -> list[str]:
-        return [name for name in self.files if _is_picture(name)]
-
-    @property
     def unfinished(self) -> list[str]:
         finished = {line["input"] for line in self.lines}
         return [name for name in self.photos if name not in finished]
+
+    def use(self) -> bool:
+        """Whether its files are still there. If so, they are young again."""
+        with suppress(FileNotFoundError):
+            os.utime(self.folder)
+        return (self.folder / _PHOTOS).exists()
 
 
 class Albums:
@@ -76,36 +73,39 @@ class Albums:
             raise InputError("There is no such album. Add the photos, and restore them again.")
         return job
 
-    def start(self, visitor: str, entry: str, uploads: Sequence[Upload], choices: Choices) -> None:
+    def start(self, visit: Visit, entry: str, choices: Choices) -> None:
         """A request that comes twice, with the same `entry`, starts one job."""
-        paths, remarks = [], []
-        for upload in uploads:
-            if not (_is_picture(name := file_name(upload.name)) or name.lower().endswith(".xmp")):
-                remarks.append(f"{upload.name}: passed over, as it is not named as a picture.")
-                continue
+        (placed, remarks), files = arranged(visit.state.album), dict[str, Path]()
+        for name, upload in placed.items():
             try:
-                paths.append(self._workspace.path(visitor, upload))
+                files[f"{_PHOTOS}/{name}"] = visit.path(upload)
             except ExpiredError as error:
                 remarks.append(f"{error} Add it again.")
-        if not any(_is_picture(path.name) for path in paths):
+        if not any(is_picture(path.name) for path in files.values()):
             raise InputError(" ".join(["There is no picture to restore.", *remarks[:5]]))
+        folder = self._workspace.scratch.gather(visit.visitor, entry, files)
+        photos = find_inputs(folder / _PHOTOS, folder / RESULTS).names
         with self._lock:
-            if entry not in (own := self._jobs.setdefault(visitor, {})):
-                files = dict(zip(distinct([path.name for path in paths]), paths, strict=True))
-                folder = self._workspace.scratch.root / visitor / entry
-                job = Job(number=len(own) + 1, folder=folder, choices=choices, files=files, remarks=remarks)
-                self._begin(visitor, job)
+            if entry not in (own := self._jobs.setdefault(visit.visitor, {})):
+                job = Job(number=len(own) + 1, folder=folder, choices=choices, photos=photos, remarks=remarks)
+                self._begin(visit.visitor, job)
                 own[entry] = job
 
     def go_on(self, visitor: str, entry: str) -> None:
         with self._lock:
-            if (job := self.job(visitor, entry)).ended.is_set():
+            if (job := self.job(visitor, entry)).ended.is_set() and job.use():
                 self._begin(visitor, job)
+
+    def archive(self, visitor: str, entry: str) -> Path:
+        if not (job := self.job(visitor, entry)).ended.is_set():
+            raise InputError(f"Album {job.number} is under way. Its zip is made when it ends or is stopped.")
+        return self._workspace.scratch.find(visitor, entry, ARCHIVE)
 
     def _begin(self, visitor: str, job: Job) -> None:
         if not all(other.ended.is_set() for other in self.of(visitor)):
             raise InputError("Another album of yours is under way. Wait for it, or stop it.")
         job.done, job.error, job.under_way = 0, "", {}
+        remove_file(job.folder / ARCHIVE, PRIVATE)
         job.stop.clear()
         job.ended.clear()
         threading.Thread(target=self._run, args=[visitor, job]).start()
@@ -118,7 +118,7 @@ class Albums:
                         self._restore(job)
                 finally:
                     if not self._workspace.scratch.closing.is_set():
-                        _pack(job)
+                        self._pack(job)
         except CodeFormerError as error:
             job.error = str(error)
         except Exception as error:
@@ -141,52 +141,24 @@ class Albums:
             job.done = done
             carry_on()
 
-        workspace, source = self._workspace, job.folder / _PHOTOS
-        _gather(job.files, source)
-        restorer, settings = workspace.restorers[job.choices.weights], workspace.settings(job.choices)
-        context = Context(restorer, job.folder / RESULTS, settings, OutputSettings(), VideoSettings())
+        workspace, choices = self._workspace, job.choices
+        restorer, settings = workspace.restorers[choices.weights], workspace.settings(choices)
+        context = Context(restorer, job.folder / RESULTS, settings, choices.saving, VideoSettings())
         context.on_progress = within
-        run_job(context, source, Processes(), finished, dry_run=False)
+        run_job(context, job.folder / _PHOTOS, Processes(), finished, dry_run=False)
 
-
-def distinct(names: Sequence[str]) -> list[str]:
-    """The second of two namesakes becomes `name (2).jpg`, unless another upload has that name."""
-    own, taken, chosen = {folded(PurePath(name).stem) for name in names}, set[str](), []
-    for path in map(PurePath, names):
-        stems = (stem for n in count(2) if folded(stem := f"{path.stem} ({n})") not in own)
-        name = path.name
-        while folded(name) in taken:
-            name = next(stems) + path.suffix
-        taken.add(folded(name))
-        chosen.append(name)
-    return chosen
-
-
-def _is_picture(name: str) -> bool:
-    return PurePath(name).suffix.lower() in PICTURE_SUFFIXES and not name.startswith(".")
-
-
-def _gather(files: Mapping[str, Path], folder: Path) -> None:
-    """The job keeps its own links to the uploads, which may expire before it ends."""
-    folder.mkdir(exist_ok=True)
-    for name, path in files.items():
-        if not (own := folder / name).exists():
-            try:
-                own.hardlink_to(path)
-            except OSError:
-                shutil.copyfile(path, own)
-
-
-def _pack(job: Job) -> None:
-    """Stored, since the pictures are compressed already. The earlier zip stays until this one is whole."""
-    output = job.folder / RESULTS
-    lines = list(records(output))
-    files = {p.relative_to(output).as_posix(): p for p in output.rglob("*") if p.is_file() and p.name != LOCK}
-    if waiting := set(job.photos) - {line["input"] for line in lines}:
-        write_report(job.folder, lines, waiting)
-        files[REPORT] = job.folder / REPORT
-    with zipfile.ZipFile(partial := job.folder / "partial.zip", "w", strict_timestamps=False) as archive:
-        for name in sorted(files):
-            archive.write(files[name], name)
-    partial.replace(job.folder / ARCHIVE)
-    job.lines = [line for line in lines if line["error"] != INTERRUPTED]
+    def _pack(self, job: Job) -> None:
+        """Stored, since the pictures are compressed already."""
+        output = job.folder / RESULTS
+        lines = list(records(output))
+        files = {p.relative_to(output).as_posix(): p for p in output.rglob("[!.]*") if p.is_file()}
+        if waiting := set(job.photos) - {line["input"] for line in lines}:
+            write_report(job.folder, lines, waiting)
+            files[REPORT] = job.folder / REPORT
+        with new_file(job.folder / ARCHIVE, PRIVATE) as partial, zipfile.ZipFile(partial, "w") as archive:
+            for name, path in sorted(files.items()):
+                if name in (MANIFEST, REPORT):
+                    archive.writestr(name, self._workspace.scratch.public(path.read_bytes().decode()))
+                else:
+                    archive.write(path, name)
+        job.lines = [line for line in lines if line["error"] != INTERRUPTED]

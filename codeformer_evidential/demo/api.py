@@ -20,19 +20,11 @@ from .one_photo import download_name, heatmap_picture
 from .scratch import SERVED, ExpiredError
 from .workspace import Workspace
 
-PARAMETERS = (
-    *(
-        "photo",
-        "fidelity_weight",
-        "upscale",
-        "strength",
-        "top_t",
-        "vacuity_threshold",
-        "skip_faces",
-        "weights",
-    ),
-    *("has_aligned", "max_risk", "min_likeness", "repair", *MASKS, "only_faces", "min_score", "cautious"),
-)
+PARAMETERS = [
+    *("photo", "fidelity_weight", "upscale", "strength", "top_t", "vacuity_threshold", "skip_faces"),
+    *("weights", "has_aligned", "max_risk", "min_likeness", "repair", *MASKS, "only_faces", "min_score"),
+    *("cautious", "scratch_sensitivity", "fading_strength", "grain_strength", "tone", "print_size", "dpi"),
+]
 """New ones go last."""
 
 
@@ -43,7 +35,9 @@ def add_api(workspace: Workspace) -> None:
             return _restore(workspace, request.state.visitor, **dict(zip(PARAMETERS, given, strict=True)))
         except CodeFormerError as error:
             # Gradio shows this message as HTML.
-            raise gr.Error(escape(str(error), quote=False), print_exception=False) from error
+            raise gr.Error(
+                escape(workspace.scratch.public(error), quote=False), print_exception=False
+            ) from error
 
     # Gradio takes the parameters' names from the signature.
     signature, kind = inspect.signature(restore), inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -77,7 +71,7 @@ def checking_requests(workspace: Workspace) -> Callable[[Request], Awaitable[Non
             except ValueError:
                 return
             traverse(body, refuse_web_address, is_file_obj)
-            # A client of an earlier release sends fewer values than Gradio now insists on.
+            # Values may be left out, but Gradio insists on all.
             if isinstance(body, dict) and isinstance(data := body.get("data"), list):
                 data += [None] * (len(PARAMETERS) - len(data))
 
@@ -88,7 +82,7 @@ def _input(name: str) -> Any:
     if name == "photo" or name in MASKS:
         return gr.File(label=name)
     kind = options_of(Settings)[name].kind if name != "weights" else str
-    return {str: gr.Textbox, bool: gr.Checkbox}.get(kind, gr.Number)(None, label=name)
+    return {int: gr.Number, float: gr.Number, bool: gr.Checkbox}.get(kind, gr.Textbox)(None, label=name)
 
 
 def _restore(
@@ -102,13 +96,13 @@ def _restore(
     for name in "skip_faces", "only_faces":
         if (highest := max(face_numbers(name, getattr(choices.settings, name)), default=-1)) >= found:
             raise SettingsError(f"{name} names face {highest}, but the photo has {found}, counted from 0.")
-    result, name = workspace.restore(path, choices), photo.get("orig_name") or path.name
+    result, name, keep = (
+        workspace.restore(path, choices),
+        photo.get("orig_name") or path.name,
+        workspace.scratch.keep,
+    )
     restored, heatmap = (
-        str(
-            workspace.scratch.keep(
-                SERVED, download_name(name, ending), encode_picture(picture), f"{visitor}-"
-            )
-        )
+        str(keep(SERVED, download_name(name, f"{ending}.png"), encode_picture(picture), f"{visitor}-"))
         for ending, picture in (("restored", result.picture), ("heatmap", heatmap_picture(result)))
     )
     return restored, heatmap, [face.record() for face in result.faces]

@@ -10,31 +10,31 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.options import as_flags
-from .state import Upload
-from .workspace import Choices, Workspace
+from .workspace import Choices, Visit, bare
 
 _PROGRAM = "codeformer-evidential"
 
 
-def command(workspace: Workspace, choices: Choices, *words: str) -> str:
+def command(visit: Visit, choices: Choices, *words: str) -> str:
     """`words` are the verb and the files. A visitor from elsewhere is told none of this machine's paths."""
-    program = [_PROGRAM]
-    model = replace(workspace.restorers[choices.weights].model_settings, weights=choices.weights)
-    if workspace.limits.local:
-        # `scripts/run` puts nothing on the PATH.
-        script = shutil.which(_PROGRAM, path=sysconfig.get_path("scripts"))
-        program = [script] if script else [sys.executable, "-m", "codeformer_evidential"]
-        for name in ("weights", "reference", "detection_model"):
-            model = replace(model, **{name: _whole(getattr(model, name))})  # type: ignore[arg-type]
-    line = [*program, *words, *shlex.split(f"{as_flags(choices.settings)} {as_flags(model)}")]
+    # `scripts/run` puts nothing on the PATH.
+    script = shutil.which(_PROGRAM, path=sysconfig.get_path("scripts"))
+    program = (
+        [_PROGRAM]
+        if not visit.local
+        else [script]
+        if script
+        else [sys.executable, "-m", "codeformer_evidential"]
+    )
+    model = visit.workspace.restorers[choices.weights].model_settings
+    for name in "weights", "reference", "detection_model":
+        model = replace(model, **{name: (_whole if visit.local else bare)(getattr(model, name))})  # type: ignore[arg-type]
+    line = [
+        *program,
+        *words,
+        *shlex.split(" ".join(map(as_flags, (choices.settings, choices.saving, model)))),
+    ]
     return for_powershell(line) if os.name == "nt" else shlex.join(line)
-
-
-def source(workspace: Workspace, upload: Upload) -> str:
-    """A browser tells the name of an upload, but not its folder."""
-    if upload.is_example:
-        return str(workspace.path("", upload)) if workspace.limits.local else f"examples/{upload.name}"
-    return as_argument(upload.name)
 
 
 def as_argument(name: str) -> str:

@@ -1,18 +1,24 @@
 // The one owner of what a visitor has chosen. Every control changes `state`, the server is asked what that
 // looks like, and an answer is drawn only if the state is still the one that it was asked about.
 const desk = (() => {
-  const STORED = "codeformer-desk-1", RETRY_MS = 1500, LONGEST_PRESS_MS = 800;
+  const STORED = "codeformer-desk-2", RETRY_MS = 1500, LONGEST_PRESS_MS = 800, SIDECAR = /\.(xmp|json|ya?ml)$/i;
+  const REFUSALS = {
+    401: "The demo was restarted, or its cookie is blocked. Reload this page.",
+    413: "A proxy in front of the demo refuses that much. In nginx, raise client_max_body_size.",
+  };
   const all = (selector) => document.querySelectorAll(selector);
   const token = () => [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16)).join("");
+  const pause = (ms = RETRY_MS) => new Promise((resolve) => setTimeout(resolve, ms));
   const state = {
     tab: "photo", controls: null, photo: null, album: [], before: null, after: null,
     editsByEntry: {}, view: "compare", layer: "risk", opacity: 0.75, zoomed: false,
     ...JSON.parse(sessionStorage.getItem(STORED)),
   };
-  const page = token(), waits = new Map(), painted = new WeakMap(), sending = {};
-  let opened = false, asking = false, stale = false, slots = {}, answer = {}, notice = "", uploads = Promise.resolve(), released;
+  const page = token(), waits = new Map(), painted = new WeakMap(), sending = {}, acting = new Set(), typed = new WeakMap();
+  let opened = false, asking = false, stale = false, slots = {}, answer = {}, notice = "", uploads = Promise.resolve();
+  let aside = {}, undone = [], released, watching, wanted;
 
-  const edits = () => ({ ticks: [], strokes: [], ...state.editsByEntry[state.photo?.entry] });
+  const edits = () => ({ ticks: [], strokes: [], beside: [], ...state.editsByEntry[state.photo?.entry] });
   const question = () => JSON.stringify({ ...state, editsByEntry: undefined, edits: edits() });
   const subject = () => JSON.stringify([state.tab, { photo: state.photo, audit: [state.before, state.after] }[state.tab]]);
 
@@ -20,13 +26,20 @@ const desk = (() => {
     const [earlier, asked] = [subject(), question()];
     Object.assign(state, changes);
     if (question() === asked) return;
-    if (subject() !== earlier) [slots, viewer.look.zoom, state.zoomed] = [{}, 1, false];
+    if (subject() !== earlier) [slots, undone, state.zoomed] = [{}, [], false];
+    if (subject() !== earlier) viewer.update({ zoom: 1 });
     notice = "";
     refresh();
     sessionStorage.setItem(STORED, JSON.stringify(state));
   }
 
-  const edit = (changes) => change({ editsByEntry: { ...state.editsByEntry, [state.photo.entry]: { ...edits(), ...changes } } });
+  const edited = (photo, changes) => ({ ...state.editsByEntry, [photo.entry]: { ...state.editsByEntry[photo.entry], ...changes } });
+  const edit = (changes) => change({ editsByEntry: edited(state.photo, changes) });
+
+  function addStroke(stroke, left = []) {
+    undone = left;
+    edit({ strokes: [...edits().strokes, stroke] });
+  }
 
   function wait(who, progress) {
     waits.delete(who);
@@ -41,13 +54,12 @@ const desk = (() => {
         const options = { method: "POST", headers: { "content-type": "application/json" }, body };
         const reply = await fetch(`demo/${route}?${new URLSearchParams({ asker, of })}`, options);
         if (reply.ok) return await reply.json();
-        if (reply.status === 401) return { error: "The demo was restarted, or its cookie is blocked. Reload this page." };
-        if (reply.status < 502) return { error: "Something went wrong in the demo. Its terminal may say what." };
+        if (reply.status < 502) return { error: REFUSALS[reply.status] ?? "Something went wrong in the demo. Its terminal may say what." };
       } catch {
         // Said below.
       }
       wait(asker, { text: "No connection to the demo. Trying again…" });
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      await pause();
     }
   }
 
@@ -68,42 +80,77 @@ const desk = (() => {
       wait(page, reply.progress);
     }
     asking = false;
+    if (wanted) document.querySelector(wanted)?.scrollIntoView({ block: "nearest" });
+    wanted = null;
+  }
+
+  async function watch() {
+    const mine = (watching = token());
+    for (let reply = { running: true }; reply.running && watching === mine; await pause()) {
+      reply = await ask("aside", page, "{}");
+      if (watching === mine) aside = reply.slots ?? {};
+      draw();
+    }
   }
 
   // A download is of the state at its click, whatever is changed while it is made.
   async function act(verb, of) {
-    const [asker, asked] = [token(), question()];
+    const [asker, asked] = [token(), question()], deed = verb + of + asked;
+    if (acting.has(deed)) return;
+    acting.add(deed);
     let reply = { progress: { text: "Working…" } };
     for (notice = ""; reply.progress; reply = await ask(`do/${verb}`, asker, asked, of)) wait(asker, reply.progress);
     notice = reply.error ?? "";
     if (reply.file) Object.assign(document.createElement("a"), { href: reply.file, download: "" }).click();
-    else refresh();
+    else refresh(), watch();
+    acting.delete(deed);
     wait(asker, null);
   }
 
   function send(file, who, text) {
     return new Promise((resolve, reject) => {
-      const limit = window.gradio_config.max_file_size, request = new XMLHttpRequest();
+      const limit = window.gradio_config.max_file_size, request = new XMLHttpRequest(), form = new FormData();
       if (file.size > limit) return reject(`It is above the limit of ${limit / 2 ** 20} MB (--max-upload-mb).`);
       wait(who, { text });
-      request.open("PUT", `demo/upload?${new URLSearchParams({ name: file.name })}`);
+      form.set("file", file, "upload");
+      request.open("POST", `demo/upload?${new URLSearchParams({ name: file.name })}`);
       request.responseType = "json";
       request.upload.onprogress = ({ loaded, total }) => wait(who, { text, done: loaded, total });
       request.onloadend = () => request.status === 200 ? resolve(request.response)
-        : reject(request.response?.detail ?? "It is a folder, or the connection was lost. Reload this page if that stays so.");
-      request.send(file);
+        : reject(REFUSALS[request.status] ?? request.response?.detail ?? "It is a folder, or the connection was lost.");
+      request.send(form);
     });
   }
 
+  // A file that comes again replaces its twin, unless that would part the twin from its sidecars.
+  function joined(album, added) {
+    const again = (old) => added.some(({ entry, name }) => entry === old.entry && name === old.name);
+    const left = album.filter((old) => !again(old)), described = album.filter(({ name }) => SIDECAR.test(name));
+    const bound = (old) => [left, described].every((some) => some.some(({ drop }) => drop && drop === old.drop));
+    return [...album.filter((old) => !again(old) || bound(old)), ...added];
+  }
+
+  // Among several pictures, the photo is the one that a sidecar is named after. The others are its masks.
+  function open(added, photo) {
+    const [pictures, sidecars] = [false, true].map((is) => added.filter(({ name }) => SIDECAR.test(name) === is));
+    const fit = ({ name }) => sidecars.some((sidecar) => sidecar.name.startsWith(name.replace(/[^.]*$/, "")));
+    photo ??= pictures.find(fit) ?? (sidecars.length ? state.photo : null) ?? pictures[0];
+    if (!photo) return;
+    const beside = sidecars.length ? { beside: added.filter((upload) => upload !== photo) } : {};
+    change({ photo, editsByEntry: edited(photo, beside) });
+  }
+
   async function add(box, files) {
-    const many = box === "photos", mine = (sending[box] = token()), refused = [], added = [];
-    for (const [place, file] of (many ? files : files.slice(0, 1)).entries()) {
-      const text = `Sending ${file.name}${many ? ` (${place + 1} of ${files.length})` : ""}…`;
-      await send(file, mine, text).then((upload) => added.push(upload), (why) => refused.push(`${file.name} was not added. ${why}`));
+    const mine = (sending[box] = token()), refused = [], added = [], alone = files.every(({ name }) => SIDECAR.test(name));
+    const taken = box === "photos" || (box === "photo" && files.some(({ name }) => SIDECAR.test(name))) ? files : files.slice(0, 1);
+    if (taken.length < files.length) refused.push(`Only ${files[0].name} was added. For more, use Many photos.`);
+    for (const [place, file] of taken.entries()) {
+      const text = `Sending ${file.name}${taken.length > 1 ? ` (${place + 1} of ${files.length})` : ""}…`;
+      await send(file, mine, text).then((upload) => added.push({ ...upload, drop: alone || box !== "photos" ? "" : mine }),
+        (why) => refused.push(`${file.name} was not added. ${why}`));
     }
-    const isNew = (upload) => !state.album.some(({ entry, name }) => entry === upload.entry && name === upload.name);
-    if (many) change({ album: [...state.album, ...added.filter(isNew)] });
-    else if (added.length && sending[box] === mine) change({ [box]: added[0] });
+    if (box === "photos") change({ album: joined(state.album, added) });
+    else if (added.length && sending[box] === mine) box === "photo" ? open(added) : change({ [box]: added[0] });
     if (sending[box] === mine) delete sending[box];
     notice = refused.join(" ");
     waits.delete(mine);
@@ -117,19 +164,23 @@ const desk = (() => {
 
   function draw() {
     const root = document.getElementById("page"), focused = document.activeElement?.id;
+    const near = document.activeElement?.closest("[data-slot]");
     if (!root) return;
     const view = state.tab === "photo" || state.view === "heatmap" ? state.view : "compare";
     Object.assign(root.dataset, { tab: state.tab, showing: slots.pictures ? view : "" });
     for (const slot of all("[data-slot]")) {
-      const html = slots[slot.dataset.slot] ?? "";
+      const html = slots[slot.dataset.slot] ?? aside[slot.dataset.slot] ?? "";
       if (painted.get(slot) !== html) slot.innerHTML = html;
       painted.set(slot, html);
     }
-    if (focused && document.activeElement === document.body) document.getElementById(focused)?.focus({ preventScroll: true });
+    // A button that is drawn anew keeps the focus, and one that is gone leaves it where it was.
+    if (near && !near.contains(document.activeElement)) {
+      (document.getElementById(focused) ?? Object.assign(near, { tabIndex: -1 })).focus({ preventScroll: true });
+    }
     for (const label of all("[data-name]")) label.textContent = state[label.dataset.name]?.name ?? "";
     for (const button of all("[data-view]")) button.ariaPressed = button.dataset.view === view;
     for (const button of all("[data-do=start]")) button.disabled = "photos" in sending || Boolean(answer.progress);
-    for (const field of all("#tools :is([name=layer], [name=opacity])")) field.value = state[field.name];
+    for (const field of all("#tools [name=opacity]")) field.value = state.opacity;
     for (const line of all("#line")) if (line.value !== (answer.command ?? "")) line.value = answer.command ?? "";
     for (const name of Object.keys(state.controls ?? {})) {
       const fault = answer.faults?.[name], block = document.getElementById(name);
@@ -153,11 +204,28 @@ const desk = (() => {
   const clicks = {
     do: (verb, button) => act(verb, button.value),
     view: (view) => change({ view }),
-    edit: (name, button) => edit({ [name]: JSON.parse(button.value) }),
-    undo: (count) => edit({ strokes: edits().strokes.slice(0, -count) }),
+    tab: (name) => document.querySelector(`[role=tab][data-tab-id=${name}]`).click(),
+    edit(name, button) {
+      wanted = name === "alternatives_of" && ".others";
+      edit({ [name]: JSON.parse(button.value) });
+    },
+    decide(tool, button) {
+      const marks = (button.closest(".card") ?? document).querySelectorAll("[data-outlines]");
+      addStroke({ tool, outlines: [...marks].flatMap((mark) => JSON.parse(mark.dataset.outlines)) });
+    },
+    undo() {
+      undone.push(...edits().strokes.slice(-1));
+      edit({ strokes: edits().strokes.slice(0, -1) });
+    },
+    redo: () => undone.length && addStroke(undone.at(-1), undone.slice(0, -1)),
+    clear: () => edits().strokes.at(-1)?.tool !== "clear" && addStroke({ tool: "clear" }),
     go: (id) => viewer.go(id),
-    switch: (name) => document.querySelector(`#${name} input:not(:checked)`)?.click(),
-    remove: (which) => change({ album: state.album.filter(({ entry, name }) => which && which !== `${entry}/${name}`) }),
+    switch(name) {
+      const box = document.querySelector(`#${name} input`);
+      if (!box.checked) box.click();
+      box.focus({ preventScroll: true });
+    },
+    remove: (which) => change({ album: state.album.filter((_, place) => which && which !== `${place}`) }),
     example(name) {
       delete sending.photo;
       change({ photo: { entry: name, name } });
@@ -175,13 +243,28 @@ const desk = (() => {
     released = new Promise((resolve) => {
       addEventListener("click", resolve, { once: true });
       setTimeout(resolve, LONGEST_PRESS_MS);
-    }).then(() => new Promise((resolve) => setTimeout(resolve)));
+    }).then(() => pause(0));
   });
-  document.addEventListener("click", ({ target }) => {
-    const button = target.closest("#page button");
+  document.addEventListener("click", ({ target, detail }) => {
+    // A double click's second half would repeat the deed, or hit the button that has taken the first one's place.
+    const button = target.closest(detail > 1 ? "#tools .panel button" : "#page button");
     if (target.id === "notice") [notice, target.hidden] = ["", true];
     for (const [name, value] of Object.entries(button?.dataset ?? {})) clicks[name]?.(value, button);
   });
+  // Left to itself, the browser would undo the last typing, wherever the focus is now.
+  document.addEventListener("keydown", (event) => {
+    const key = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
+    if ((key !== "z" && key !== "y") || event.target.matches("[type=number], [type=text], textarea")) return;
+    event.preventDefault();
+    if (state.tab === "photo" && state.photo) clicks[key === "y" || event.shiftKey ? "redo" : "undo"]();
+  });
+  // Gradio would turn a field that is left empty into its lowest value. It gets back what it held instead.
+  document.addEventListener("focus", ({ target }) => target.value && typed.set(target, target.value), true);
+  document.addEventListener("blur", ({ target }) => {
+    if (target.type !== "number" || target.value || !typed.has(target)) return;
+    target.value = typed.get(target);
+    target.dispatchEvent(new Event("input", { bubbles: true }));
+  }, true);
   document.addEventListener("input", ({ target }) => {
     if (target.name === "tick") edit({ ticks: [...edits().ticks, [JSON.parse(target.value), target.checked]] });
     if (target.name === "layer" || target.name === "opacity") change({ [target.name]: target.value });
@@ -207,8 +290,7 @@ const desk = (() => {
 
   const named = (names, values) => Object.fromEntries(names.map((name, place) => [name, values[place] ?? null]));
   return {
-    state, change, draw,
-    addStroke: (stroke) => edit({ strokes: [...edits().strokes, stroke] }),
+    state, change, draw, addStroke,
     select: (tab) => void (touched && change({ tab })),
     show: (view) => void (state.tab === "photo" && change({ view })),
     set: (names, values) => void (opened && change({ controls: named(names, values) })),
@@ -217,6 +299,7 @@ const desk = (() => {
       state.controls = { ...named(names, values), ...(weights.includes(state.controls?.weights) && state.controls) };
       opened = true;
       refresh();
+      watch();
       return names.map((name) => state.controls[name]);
     },
   };

@@ -1,20 +1,19 @@
 """Who may come in, and who they are. It stands before every route, Gradio's own included."""
 
 import asyncio
-import hashlib
-import hmac
 import secrets
+from functools import partial
 from pathlib import Path
 from string import Template
-from urllib.parse import parse_qs
 
-from starlette.datastructures import MutableHeaders
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.middleware.sessions import SessionMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import request_response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..batch.report.page import asset
-from .settings import DemoSettings, is_loopback
 
 ANONYMOUS = "anonymous"
 """The visitor that a program with no cookie is, where there is no password."""
@@ -24,69 +23,59 @@ _LOGIN = Template(Path(__file__).with_name("login.html").read_text(encoding="utf
 
 
 class Gate:
-    """A visitor is a browser that holds one of our signed cookies. Routes find it in `request.state.visitor`.
+    """A visitor is a browser with a session. Routes find it in `request.state.visitor`.
 
-    The cookie comes with the password, or with the page if there is none.
+    The session comes with the password, or with the page if there is none. Gradio's own login would leave
+    its files and our routes open, and tells visitors apart only by a user name.
     """
 
-    def __init__(self, app: ASGIApp, settings: DemoSettings, port: int) -> None:
-        self._app, self._settings = app, settings
+    def __init__(self, app: ASGIApp, password: str, port: int) -> None:
+        self._app, self._password, self._guessing = app, password, asyncio.Lock()
+        self._login = RequestBodyLimitMiddleware(request_response(self._log_in), _LONGEST_FORM)
         # A host's ports share their cookies.
-        self._cookie, self._key = f"codeformer-{port}", secrets.token_bytes()
-        self._guessing = asyncio.Lock()
+        sessions = partial(
+            SessionMiddleware, self._admit, secrets.token_hex(), f"codeformer-{port}", _COOKIE_SECONDS
+        )
+        self._plain, self._secure = sessions(), sessions(https_only=True)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        request = Request(scope, receive)
-        visitor = self._visitor(request)
-        if refusal := await self._refusal(request, visitor):
-            return await refusal(scope, receive, send)
+        # A proxy need not say that it ended TLS, but a browser names its page's origin with every POST.
+        schemes = (Request(scope).headers.get(name, "") for name in ("origin", "x-forwarded-proto"))
+        secure = any(scheme.startswith("https") for scheme in schemes)
+        return await (self._secure if secure else self._plain)(scope, receive, send)
 
-        async def send_with_cookie(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(self._new_cookie())
-            await send(message)
-
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, path, app = Request(scope), scope["path"], self._app
+        visitor = request.session.get("visitor")
+        if visitor and request.method == "POST":
+            request.session["visitor"] = visitor  # Sends the cookie anew, now that its scheme is known.
+        elif not (visitor or self._password) and path == "/":
+            request.session["visitor"] = secrets.token_hex(16)
+        if path == "/login":
+            app = self._login
+        elif self._password and not visitor:
+            note = '<p class="note bad" role="alert">That is not the password.</p>'
+            page = _LOGIN.substitute(
+                style=asset("common.css"),
+                root="../" * (path.count("/") - 1),
+                note=note * ("wrong" in request.query_params),
+            )
+            app = HTMLResponse(page, 401, {"cache-control": "no-store"})
         request.state.visitor = visitor or ANONYMOUS
-        return await self._app(scope, receive, send if visitor or scope["path"] != "/" else send_with_cookie)
-
-    async def _refusal(self, request: Request, visitor: str | None) -> Response | None:
-        if self._settings.password:
-            if (request.method, request.scope["path"]) == ("POST", "/login"):
-                return await self._log_in(request)
-            return None if visitor else _login_page("")
-        # Another site cannot reach the demo by pointing its own name at this machine.
-        host = request.url.hostname or ""
-        known = is_loopback(host) or (self._settings.share and host.endswith(".gradio.live"))
-        return None if known else PlainTextResponse("The demo answers only to its own address.", 400)
+        await app(scope, receive, send)
 
     async def _log_in(self, request: Request) -> Response:
-        """Takes the form that `gradio_client` sends too."""
-        form = b""
-        async for part in request.stream():
-            if len(form := form + part) > _LONGEST_FORM:
-                return PlainTextResponse("That is too long for a password.", 413)
-        given = parse_qs(form.decode(errors="replace")).get("password", [""])[0]
+        """A browser is sent on, so that Back never meets a posted form. `gradio_client` wants a status."""
+        if request.method != "POST" or not self._password:
+            return RedirectResponse("./", 303)
+        given = str((await request.form()).get("password", ""))
         async with self._guessing:
-            if not hmac.compare_digest(self._signature(given), self._signature(self._settings.password)):
-                await asyncio.sleep(_SECONDS_A_GUESS)
-                return _login_page('<p class="note bad" role="alert">That is not the password.</p>')
-        cookie = {} if self._visitor(request) else self._new_cookie()
-        return HTMLResponse('<meta http-equiv="refresh" content="0; ./">', headers=cookie)
-
-    def _visitor(self, request: Request) -> str | None:
-        visitor, _, signature = request.cookies.get(self._cookie, "").partition(".")
-        return visitor if hmac.compare_digest(signature.encode(), self._signature(visitor).encode()) else None
-
-    def _new_cookie(self) -> dict[str, str]:
-        visitor = secrets.token_hex(16)
-        terms = f"Max-Age={_COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
-        return {"set-cookie": f"{self._cookie}={visitor}.{self._signature(visitor)}; {terms}"}
-
-    def _signature(self, text: str) -> str:
-        return hmac.new(self._key, text.encode(errors="replace"), hashlib.sha256).hexdigest()
-
-
-def _login_page(note: str) -> Response:
-    return HTMLResponse(_LOGIN.substitute(style=asset("common.css"), note=note), 401)
+            right = secrets.compare_digest(*(t.encode(errors="replace") for t in (given, self._password)))
+            await asyncio.sleep(0 if right else _SECONDS_A_GUESS)
+        if right:
+            request.session["visitor"] = request.session.get("visitor") or secrets.token_hex(16)
+        if "text/html" in request.headers.get("accept", ""):
+            return RedirectResponse("./" if right else "./?wrong", 303)
+        return Response(status_code=200 if right else 401)

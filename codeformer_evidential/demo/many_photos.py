@@ -1,61 +1,78 @@
 """Many photos: what the page shows of a visitor's uploads and jobs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from html import escape
 
-from ..batch.report.wording import UNCALIBRATED_NOTE, VERDICTS, riskiest_first
-from ..core.options import as_flags
+from ..batch.report.wording import UNCALIBRATED_NOTE
+from ..restore.wording import (
+    GUESS,
+    VERDICTS,
+    kind_of,
+    kind_of_photo,
+    most_guessed_first,
+    riskiest_first,
+    summary,
+)
 from .album import ARCHIVE, RESULTS, Job
 from .command import command
+from .controls import in_words
 from .errands import PATIENCE, STAGES, Answer, progress
 from .scratch import ExpiredError
-from .state import Upload
-from .views import WELCOME, action, card, counted, note, section, small
-from .workspace import Choices, Workspace
+from .uploads import arranged
+from .views import WELCOME, action, card, counted, figures, note, section, small
+from .workspace import Choices, Visit, Workspace
 
 _FACES_SHOWN, _MOST_LISTED = 6, 20
 
-_OUTCOMES = {"untouched": "left untouched", "no_faces": "with no face", "failed": "failed"}
+_OUTCOMES = {"untouched": "with no face restored", "no_faces": "with no face", "failed": "failed"}
 
 
-def album_view(
-    workspace: Workspace,
-    visitor: str,
-    uploads: Sequence[Upload],
-    jobs: Sequence[Job],
-    choices: Choices | None,
-) -> Answer:
+def album_view(visit: Visit, jobs: Sequence[Job], choices: Choices | None) -> Answer:
     """A wrong setting, for which `choices` is None, must not hide a job."""
     running = next((job for job in jobs if not job.ended.wait(PATIENCE)), None)
-    kept = [job for job in jobs if job is running or job.folder.exists()]
+    kept = [job for job in jobs if job.use()]
     # An expired job is mentioned only until there is a newer one.
     shown = [
-        _job(job, job is running, job in kept, workspace) for job in jobs if job in kept or job is jobs[0]
+        _job(job, job is running, job in kept, visit.workspace)
+        for job in jobs
+        if job in kept or job is jobs[0]
     ]
     slots = {
-        "tray": _tray(workspace, visitor, uploads),
+        "tray": _tray(visit),
         "message": f'<div id="outcome">{"".join(shown)}</div>' if jobs else WELCOME["album"],
         "details": _most_doubtful(kept[0]) if kept and not running else "",
     }
     answer = {"slots": slots} | (_progress(running) if running else {})
     if choices:
-        answer["command"] = command(workspace, choices, "restore", "-i", "photos", "-o", "results")
+        answer["command"] = command(visit, choices, "restore", "-i", "photos", "-o", "results")
         answer["needs"] = small("Put the photos in a folder called photos, and run it beside that.")
     return answer
 
 
-def _tray(workspace: Workspace, visitor: str, uploads: Sequence[Upload]) -> str:
-    rows, expired = [], []
-    for place, upload in enumerate(uploads):
+def sign(jobs: Sequence[Job]) -> str:
+    """Of the latest album, for the other tabs. It does not count as a use."""
+    if not jobs or not (job := jobs[0]).folder.exists():
+        return ""
+    stage = "is under way" if not job.ended.is_set() else "was stopped" if job.unfinished else "is ready"
+    done = len(job.lines) if job.ended.is_set() else job.done
+    text = f"Album {job.number} {stage}: {done} of {counted(len(job.photos), 'photo')} done."
+    return note(text, "plain", '<button id="to-album" data-tab="album">Show it</button>')
+
+
+def _tray(visit: Visit) -> str:
+    rows, expired, paths = [], [], {upload: path for path, upload in arranged(visit.state.album)[0].items()}
+    for place, upload in enumerate(visit.state.album):
         name, mark = escape(upload.name), ""
+        if folder := paths.get(upload, "").rpartition("/")[0]:
+            name = f"{folder}/{name}"
         try:
-            workspace.path(visitor, upload)
+            visit.path(upload)
         except ExpiredError:
             expired.append(upload.name)
             mark = '<span class="badge fair">Deleted</span>'
-        remove = f'id="remove-{place}" data-remove="{escape(upload.entry)}/{name}" aria-label="Remove {name}"'
+        remove = f'id="remove-{place}" data-remove="{place}" aria-label="Remove {name}"'
         rows.append(f"<li><span>{name}</span>{mark}<button {remove}>Remove</button></li>")
     advice = (
         f"Deleted from here after lying unused: {_names(expired)}. Add them again, or go on without them."
@@ -78,34 +95,36 @@ def _progress(job: Job) -> Answer:
 
 
 def _job(job: Job, running: bool, kept: bool, workspace: Workspace) -> str:
-    entry, flags = job.folder.name, as_flags(job.choices.settings) or "the usual settings"
-    title = f"<h2>Album {job.number}</h2>{small(f'{_names(job.photos, 3)}, with {flags}')}"
+    entry, words = job.folder.name, in_words(workspace, job.choices)
+    title = f"<h2>Album {job.number}</h2>{small(f'{_names(job.photos, 3)}, with {words}')}"
     if not kept:
         text = f"The results for {_names(job.photos)} were deleted from here after lying unused."
         return (
             f'<section class="job">{title}{note(f"{text} Add the photos, and restore them again.")}</section>'
         )
-    buttons = (
-        action("zip", entry, "Download everything as a zip", "primary") * (job.folder / ARCHIVE).exists()
-    )
     if running:
-        body, buttons = "", buttons + action("stop", entry, "Stop, and keep what is done")
+        body, buttons = "", action("stop", entry, "Stop, and keep what is done")
     else:
-        body = _outcome(job)
+        body = _outcome(job, workspace.scratch.public)
+        buttons = (
+            action("zip", entry, "Download everything as a zip", "primary") * (job.folder / ARCHIVE).exists()
+        )
         buttons += action("resume", entry, f"Go on with the other {len(job.unfinished)}") * bool(
             job.unfinished
         )
-        buttons += small(f"It is deleted from here after {workspace.limits.keep_minutes:g} minutes unused.")
+        buttons += small(
+            f"It is deleted from here after {counted(workspace.limits.keep_minutes, 'minute')} unused."
+        )
     return f'<section class="job">{title}{body}<div class="row">{buttons}</div></section>'
 
 
-def _outcome(job: Job) -> str:
+def _outcome(job: Job, public: Callable[[str], str]) -> str:
     statuses = Counter(
         "untouched" if line["faces"] and all(face["untouched"] for face in line["faces"]) else line["status"]
         for line in job.lines
     )
     faces = [face for line in job.lines for face in line["faces"] if not face["untouched"]]
-    grades = Counter(face["grade"] for face in faces)
+    grades = Counter(map(kind_of, faces))
     text = f"{counted(statuses['restored'], 'photo')} restored"
     text += "".join(
         f", {statuses[status]} {words}" for status, words in _OUTCOMES.items() if statuses[status]
@@ -117,12 +136,13 @@ def _outcome(job: Job) -> str:
         text += f" Faces: {', '.join(f'{grades[grade]} {grade}' for grade in VERDICTS if grades[grade])}."
     if warned := sum(bool(face["warnings"]) for face in faces):
         text += f" The report has a warning on {counted(warned, 'face')}."
-    failures = [_failure(line["input"], line["error"]) for line in job.lines if line["error"]]
-    return (
-        note(text, "plain")
-        + _listed([job.error] * bool(job.error) + failures, "bad")
-        + _listed(job.remarks, "fair")
-    )
+    filled = [
+        line for line in job.lines if line.get("filled") and kind_of_photo(line | {"faces": []}) == GUESS
+    ]
+    guessed = [f"{line['input']}: {summary(line)}" for line in sorted(filled, key=most_guessed_first)]
+    errors = [job.error, *(_failure(line["input"], line["error"]) for line in job.lines if line["error"])]
+    failures = [public(error) for error in errors if error]
+    return note(text, "plain") + _listed(failures, "bad") + _listed(guessed + job.remarks, "fair")
 
 
 def _most_doubtful(job: Job) -> str:
@@ -138,7 +158,8 @@ def _most_doubtful(job: Job) -> str:
             title = f'<b class="name">{escape(name)}, face {face["number"]}</b>'
             picture = (job.folder / RESULTS / strip).read_bytes()
             cards[f"doubtful-{len(cards)}"] = card(picture, ["risk", "invented"], face, title)
-    return section(f"Look at these first in album {job.number}", cards, [face for _, face, _ in first])
+    key = figures([face for _, face, _ in first])
+    return section(f"Look at these first in album {job.number}", key, cards) if cards else ""
 
 
 def _names(names: Sequence[str], most: int = _MOST_LISTED) -> str:

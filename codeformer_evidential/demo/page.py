@@ -62,7 +62,8 @@ THEME = gr.themes.Base(
 _TITLE = "Evidential CodeFormer"
 
 _STATUS = """<div id="status"><p id="notice" class="note bad" role="alert" hidden></p>
-<div id="waiting" hidden><span role="status"></span><progress aria-label="Progress"></progress></div></div>"""
+<div id="waiting" hidden><span role="status"></span><progress aria-label="Progress"></progress></div></div>
+<div data-slot="sign"></div><div id="message" data-slot="message" role="status"></div>"""
 
 _COMMAND = """<div><label for="line">The same on the command line</label><button data-copy>Copy</button>
 <textarea id="line" rows="4" readonly placeholder="It follows the picture."></textarea>
@@ -72,11 +73,11 @@ _COMMAND = """<div><label for="line">The same on the command line</label><button
 def build_page(workspace: Workspace) -> gr.Blocks:
     analytics = os.environ.get("GRADIO_ANALYTICS_ENABLED") == "True"
     choosers = {
-        "photo": ("One photo", _chooser("photo", "Your photo") + _examples()),
-        "album": (
-            "Many photos",
-            _chooser("photos", "Your photos", "multiple") + '<div data-slot="tray"></div>',
+        "photo": (
+            "One photo",
+            _chooser("photo", "Your photo", "a photo, with its recipe if it has one,") + _examples(),
         ),
+        "album": ("Many photos", _chooser("photos", "Your photos", "files") + '<div data-slot="tray"></div>'),
         "audit": ("Audit", _chooser("before", "The original") + _chooser("after", "Another tool's result")),
     }
     with gr.Blocks(title=_TITLE, analytics_enabled=analytics, fill_width=True) as page:
@@ -88,7 +89,7 @@ def build_page(workspace: Workspace) -> gr.Blocks:
                         with gr.Tab(label, id=name, render_children=True) as tab:
                             _html(f'<div class="choosers">{chooser}</div>')
                         tab.select(None, js=f"() => desk.select('{name}')", **IN_THE_PAGE)
-                _html(_STATUS + '<div id="message" data-slot="message" role="status"></div>')
+                _html(_STATUS)
                 # On a phone, the stage stays in view for as long as the rest of this column does.
                 with gr.Column(elem_id="bench"):
                     _html(_own("stage.html"), "stage")
@@ -96,7 +97,7 @@ def build_page(workspace: Workspace) -> gr.Blocks:
                     with gr.Column(elem_id="settings", min_width=0):
                         add_controls(workspace, page)
                         _html(_COMMAND, "command")
-                        _html(small(_terms(workspace)))
+                        _html('<div data-slot="terms"></div>')
                 _html('<div data-slot="details"></div>', "details")
         page.load(
             None, None, tabs, js="() => ({ __type__: 'update', selected: desk.state.tab })", **IN_THE_PAGE
@@ -109,11 +110,11 @@ def _html(markup: str, name: str | None = None) -> None:
     gr.HTML(markup, js_on_load="desk.draw()", apply_default_css=False, elem_id=name)
 
 
-def _chooser(name: str, label: str, multiple: str = "") -> str:
+def _chooser(name: str, label: str, several: str = "") -> str:
     return (
-        f'<label class="chooser" id="{name}"><input type="file" name="{name}" {multiple}>'
+        f'<label class="chooser" id="{name}"><input type="file" name="{name}" {"multiple" * bool(several)}>'
         f'<span><b>{label}</b> <span class="name" data-name="{name}"></span></span>'
-        f"<small>Drop {'files' if multiple else 'a file'} here, or click to choose</small></label>"
+        f"<small>Drop {several or 'a file'} here, or click to choose</small></label>"
     )
 
 
@@ -126,13 +127,3 @@ def _examples() -> str:
     )
     caption = small("Or try an example: public-domain portraits, damaged on purpose.")
     return f'<div id="examples">{"".join(buttons)}{caption}</div>'
-
-
-def _terms(workspace: Workspace) -> str:
-    limits = workspace.limits
-    place = "stay on this computer" if limits.local else "go to the computer that runs this page"
-    return (
-        f"Your photos {place}. The demo deletes its copies after {limits.keep_minutes:g} minutes unused, "
-        f"and when it stops. A photo may have up to {limits.max_megapixels:g} megapixels, "
-        f"{limits.max_upload_mb} MB and {limits.max_faces} faces."
-    )

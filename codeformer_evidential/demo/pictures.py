@@ -18,10 +18,10 @@ from ..media.writing import write_into
 from ..restore.heatmaps import photo_heatmap
 from ..restore.results import Face, Layer, Result
 from ..restore.settings import Box, Settings
-from .brush import overlay
+from .brush import Painting
 from .state import State
 
-FACE_SIDE = 320
+FACE_SIDE, MOST_PLACES = 320, 24
 _SHOWN_SIDE, _ZOOMED_SIDE, _HEATMAP_SIDE = 1600, 4800, 1200
 _MIXED = np.array([255, 176, 0], np.uint8)
 
@@ -32,8 +32,8 @@ def image(data: bytes, description: str, kind: str = "jpeg") -> str:
     )
 
 
-def png(picture: Picture, monitor: Monitor) -> bytes:
-    write_into(file := io.BytesIO(), picture, "png", partial(monitor.advance, "write"))
+def encoded(picture: Picture, format: str, monitor: Monitor) -> bytes:
+    write_into(file := io.BytesIO(), picture, format, partial(monitor.advance, "write"))
     return file.getvalue()
 
 
@@ -42,18 +42,21 @@ def box_of(box: Box) -> str:
     return json.dumps([float(side) for side in box])
 
 
-def frames(result: Result, boxes: Mapping[int, Box], state: State, layer: Layer) -> str:
+def frames(
+    result: Result, boxes: Mapping[int, Box], state: State, layer: Layer, painting: Painting | None
+) -> str:
     """The photo and its heatmap, as far as the view shows them. `viewer.js` moves their sheets."""
     side, xmp = _ZOOMED_SIDE if state.zoomed else _SHOWN_SIDE, provenance_xmp(result)
     numbers, parts = _numbers(result, boxes), []
-    brushing = state.view == "brush" and state.tab == "photo"
+    brushing = painting if state.view == "brush" else None
     if state.view != "heatmap":
         pixels = reduced(result.picture, side)
         size, profile = (pixels.shape[1], pixels.shape[0]), rgb_profile(result.source)
         after = image(jpeg(pixels, profile, xmp), "After")
         if brushing:
-            marks = image(overlay(state.edits.strokes, result.invented, size), "The marked areas", "png")
-            parts.append(f'<div id="canvas" class="frame">{_sheet(after)}{_sheet(marks, "marks")}</div>')
+            marks = image(brushing.overlay(result.invented, size), "The marked areas", "png")
+            sheets = _sheet(after) + _sheet(marks, "marks") + _sheet(_places(result))
+            parts.append(f'<div id="canvas" class="frame">{sheets}</div>')
         else:
             before = image(
                 jpeg(resize(reduced(result.source, side), size, cv2.INTER_CUBIC), profile), "Before"
@@ -121,4 +124,13 @@ def _numbers(result: Result, boxes: Mapping[int, Box]) -> str:
         f'style="--left:{(left + right) / 2 / width:.2%};--top:{top / height:.2%}">{n}</button>'
         for n, (left, top, right, _) in boxes.items()
     )
-    return _sheet("".join(buttons), "numbers")
+    return _sheet(_places(result) + "".join(buttons), "numbers")
+
+
+def _places(result: Result) -> str:
+    """An outline round each place that has a card."""
+    shares = np.reshape(result.doubtful[:MOST_PLACES], (-1, 4)) / (result.source.size * 2)
+    return "".join(
+        f'<i id="outline-{place}" style="inset:{top:.2%} {1 - right:.2%} {1 - bottom:.2%} {left:.2%}"></i>'
+        for place, (left, top, right, bottom) in enumerate(shares)
+    )

@@ -1,26 +1,24 @@
 """The routes that the page calls. Each reaches only the files and jobs of the visitor who calls it."""
 
-import hashlib
-import secrets
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, UploadFile
 from fastapi.responses import FileResponse
-from starlette.requests import ClientDisconnect
 
 from ..core.errors import CodeFormerError, InputError, OutputError
-from .album import ARCHIVE, Albums
+from .album import Albums
 from .controls import FieldError, read_controls
 from .errands import Answer, Errands
 from .gate import ANONYMOUS
-from .many_photos import album_view
+from .many_photos import album_view, sign
 from .one_photo import OnePhoto
-from .scratch import ExpiredError, file_name
+from .scratch import ExpiredError
+from .settings import is_loopback
 from .state import State, Upload
-from .views import note
-from .workspace import Workspace
+from .views import note, terms
+from .workspace import Visit, Workspace
 
 
 def _visitor(request: Request) -> str:
@@ -35,88 +33,98 @@ Asker = Annotated[str, Query(pattern="^[0-9a-f]{8,64}$")]
 
 
 class Routes:
-    def __init__(self, workspace: Workspace, albums: Albums) -> None:
-        self._workspace, self._albums, self.errands = workspace, albums, Errands(workspace.scratch.closing)
+    def __init__(self, workspace: Workspace, port: int) -> None:
+        self._workspace, self._scratch, self._port = workspace, workspace.scratch, port
+        self._albums, self.errands = Albums(workspace), Errands(workspace.scratch.closing)
         self.router = APIRouter(prefix="/demo")
-        self.router.put("/upload")(self.upload)
-        self.router.post("/view")(self.view)
+        for route in self.upload, self.view, self.aside:
+            self.router.post(f"/{route.__name__}")(route)
         self.router.post("/do/{verb}")(self.do)
         self.router.get("/files/{entry}/{name}")(self.file)
 
-    async def upload(self, visitor: Visitor, name: str, request: Request) -> Upload:
+    def upload(self, visitor: Visitor, name: str, file: UploadFile) -> Upload:
         """The entry is named after the content, so a photo that is added again finds its brush strokes."""
-        scratch, limit = self._workspace.scratch, self._workspace.limits.max_upload_mb
-        content = hashlib.sha256()
         try:
-            with scratch.holding(visitor, secrets.token_hex()) as folder:
-                with (partial := folder / "partial").open("wb") as file:
-                    async for part in request.stream():
-                        if file.tell() + len(part) > limit * 2**20:
-                            raise HTTPException(
-                                413, f"It is above the limit of {limit} MB (--max-upload-mb)."
-                            )
-                        content.update(part)
-                        file.write(part)
-                with scratch.holding(visitor, content.hexdigest()) as entry:
-                    partial.replace(entry / file_name(name))
-        except (ClientDisconnect, OutputError) as error:
-            raise HTTPException(507, str(error)) from error
-        return Upload(entry=entry.name, name=name)
+            return Upload(entry=self._scratch.keep(visitor, name, file.file).parent.name, name=name)
+        except OutputError as error:
+            raise HTTPException(507, self._scratch.public(error)) from error
 
-    def view(self, visitor: Visitor, asker: Asker, state: State) -> Answer:
+    def view(self, request: Request, asker: Asker, state: State) -> Answer:
         """What to show. Without `slots`, the page keeps what it has."""
-        choices, answer = None, Answer()
+        visit, choices, answer = self._visit(request, state), None, Answer()
         try:
             try:
                 choices = read_controls(self._workspace, state)
             except FieldError as error:
                 answer = {"faults": error.faults, "error": str(error)}
             if choices and state.tab != "album":
-                work = OnePhoto(self._workspace, visitor, state, choices).view
-                return self.errands.ask((visitor, asker), state, work)
+                return self.errands.ask((visit.visitor, asker), state, OnePhoto(visit, choices).view)
         except ExpiredError as error:
             return {"slots": {"message": note(f"{error} Add it again above: your choices are kept.")}}
         except CodeFormerError as error:
             failure = (
                 "These could not be compared." if state.tab == "audit" else "This could not be restored."
             )
-            return {"slots": {"message": note(f"{failure} {error}", "bad")}}
-        self.errands.drop((visitor, asker))
+            # The brush's own buttons go with the picture.
+            undo = "<button data-undo>Undo the last stroke</button>" * bool(
+                state.tab == "photo" and state.edits.strokes
+            )
+            return {"slots": {"message": note(f"{failure} {self._scratch.public(error)}", "bad", undo)}}
+        self.errands.drop((visit.visitor, asker))
         if state.tab == "album":
-            answer |= album_view(self._workspace, visitor, state.album, self._albums.of(visitor), choices)
+            answer |= album_view(visit, self._albums.of(visit.visitor), choices)
         return answer
+
+    def aside(self, request: Request, state: State) -> Answer:
+        """What holds on every tab."""
+        visit = self._visit(request, state)
+        jobs = self._albums.of(visit.visitor)
+        running = not all(job.ended.is_set() for job in jobs)
+        return {
+            "running": running,
+            "slots": {"terms": terms(self._workspace.limits, visit.local), "sign": sign(jobs)},
+        }
 
     def do(
         self,
-        visitor: Visitor,
+        request: Request,
         asker: Asker,
         verb: Literal["file", "start", "stop", "resume", "zip"],
         of: str,
         state: State,
     ) -> Answer:
+        visitor = (visit := self._visit(request, state)).visitor
         try:
             match verb:
                 case "file":
-                    photo = OnePhoto(self._workspace, visitor, state, read_controls(self._workspace, state))
+                    photo = OnePhoto(visit, read_controls(self._workspace, state))
                     return self.errands.ask((visitor, asker), state, lambda m: _link(photo.file(of, m)))
                 case "start":
-                    self._albums.start(visitor, asker, state.album, read_controls(self._workspace, state))
+                    self._albums.start(visit, asker, read_controls(self._workspace, state))
                 case "stop":
                     self._albums.job(visitor, of).stop.set()
                 case "resume":
                     self._albums.go_on(visitor, of)
                 case "zip":
-                    return _link(self._workspace.scratch.find(visitor, of, ARCHIVE))
+                    return _link(self._albums.archive(visitor, of))
         except CodeFormerError as error:
-            return {"error": str(error)}
+            return {"error": self._scratch.public(error)}
         return {}
 
     def file(self, visitor: Visitor, entry: str, name: str) -> FileResponse:
         try:
-            path = self._workspace.scratch.find(visitor, entry, name)
+            path = self._scratch.find(visitor, entry, name)
         except InputError as error:
             raise HTTPException(404, "You have no such file here.") from error
         return FileResponse(path, filename=path.name, media_type="application/octet-stream")
+
+    def _visit(self, request: Request, state: State) -> Visit:
+        """A proxy connects from this machine too, so the address in the visitor's browser decides."""
+        page = urlsplit(request.headers.get("origin", ""))
+        here = is_loopback(page.hostname or "") and page.netloc.endswith(f":{self._port}")
+        return Visit(
+            self._workspace, _visitor(request), here and is_loopback(self._workspace.limits.host), state
+        )
 
 
 def _link(path: Path) -> Answer:

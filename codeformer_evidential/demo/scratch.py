@@ -10,13 +10,16 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock
 
 from ..core.errors import InputError, OutputError
+from ..core.files import PRIVATE, new_file
 
 _PREFIX, _LOCK, SERVED = "codeformer-demo-", "lock", "served"
 _DEVICE = re.compile(r"^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³])(?= *(\.|$))", re.IGNORECASE)
@@ -65,14 +68,30 @@ class Scratch:
             os.utime(path.parent)
         return path
 
-    def keep(self, visitor: str, name: str, data: bytes, mark: str = "") -> Path:
+    def keep(self, visitor: str, name: str, content: bytes | BinaryIO, mark: str = "") -> Path:
         """In an entry that is named after the content, and begins with `mark`."""
-        with self.holding(visitor, mark + hashlib.sha256(data).hexdigest()) as folder:
+        source = BytesIO(content) if isinstance(content, bytes) else content
+        with self.holding(visitor, mark + hashlib.file_digest(source, "sha256").hexdigest()) as folder:  # type: ignore[arg-type]
             if not (path := folder / file_name(name)).exists():
-                with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
-                    partial.write(data)
-                Path(partial.name).replace(path)
+                with new_file(path, PRIVATE) as partial, partial.open("wb") as file:
+                    source.seek(0)
+                    shutil.copyfileobj(source, file)
         return path
+
+    def gather(self, visitor: str, entry: str, files: Mapping[str, Path]) -> Path:
+        """Put files side by side, under the given paths. They outlast the entries that they came from."""
+        with self.holding(visitor, entry) as folder:
+            for name, path in files.items():
+                if not (folder / name).exists():
+                    with new_file(folder / name, PRIVATE) as partial:
+                        ours = path.is_relative_to(self.root)
+                        partial.hardlink_to(path) if ours else shutil.copyfile(path, partial)
+        return folder
+
+    def public(self, text: object) -> str:
+        """A message or a JSON text, with its files named as the visitor knows them."""
+        root = map(re.escape, re.split(r"[\\/]+", str(self.root)))
+        return re.sub(r"[\\/]+".join([*root, r"[\w-]+", r"[\w-]+", ""]), "", str(text))
 
     @contextmanager
     def holding(self, visitor: str, entry: str) -> Iterator[Path]:

@@ -18,7 +18,9 @@ class DemoSettings:
     password: str = option(
         "", f"Serve nothing without it. {PASSWORD_VARIABLE} keeps it out of process lists."
     )
-    share: bool = option(False, "Also make a public link, through Gradio's servers. Give it a password.")
+    share: bool = option(
+        False, "Also make a public link, through Gradio's servers. Makes a password if none is given."
+    )
     keep_minutes: float = option(60, "Delete uploads and results unused for this long.", low=0.01)
     max_upload_mb: int = option(1000, "Refuse a larger file.", low=1)
     # Both are below those of `restore`, because the demo keeps every face's encoding in memory.
@@ -27,16 +29,11 @@ class DemoSettings:
 
     def __post_init__(self) -> None:
         check_options(self)
-        if not (is_loopback(self.host) or self.password.strip()):
+        if not (is_loopback(self.host) or self.password.strip() or self.share):
             raise SettingsError(
                 f"--host {self.host} lets other machines in, and needs a password. "
                 f"Set {PASSWORD_VARIABLE}, or give --password."
             )
-
-    @property
-    def local(self) -> bool:
-        """Whether every visitor sits at this machine."""
-        return is_loopback(self.host) and not self.share
 
 
 def is_loopback(host: str) -> bool:

@@ -20,6 +20,7 @@ EXAMPLES = {
 
 _SAME_FACE = 0.5
 _Share = Annotated[float, Field(ge=-10, le=10)]
+_Pixel = Annotated[int, Field(ge=0, le=2**20)]
 
 
 class Upload(BaseModel, frozen=True):
@@ -27,18 +28,26 @@ class Upload(BaseModel, frozen=True):
     name: str
     """As the visitor called it: any text at all."""
 
+    drop: str = ""
+    """The same for files that were added together. Empty for sidecars that came with no picture."""
+
     @property
     def is_example(self) -> bool:
         return self.entry == self.name in EXAMPLES
 
 
 class Stroke(BaseModel, frozen=True):
-    tool: Literal["scratch_mask", "keep_mask", "protect_mask", "eraser"]
-    width: Annotated[float, Field(gt=0, le=1)]
+    """A line of the brush, a decision on doubtful marks, or the clearing of all before it."""
+
+    tool: Literal["scratch_mask", "keep_mask", "protect_mask", "eraser", "clear"]
+    width: Annotated[float, Field(ge=0, le=1)] = 0
     """As a share of the photo's width."""
 
-    points: Annotated[tuple[tuple[_Share, _Share], ...], Field(min_length=1)]
+    points: tuple[tuple[_Share, _Share], ...] = ()
     """As shares of its width and height."""
+
+    outlines: tuple[Annotated[tuple[tuple[_Pixel, _Pixel], ...], Field(min_length=1)], ...] = ()
+    """Of the marks, and of the holes in them."""
 
 
 class Edits(BaseModel, frozen=True):
@@ -48,6 +57,9 @@ class Edits(BaseModel, frozen=True):
     """Each click on a face's checkbox, in order."""
 
     strokes: tuple[Stroke, ...] = ()
+    beside: tuple[Upload, ...] = ()
+    """What came with the photo: its sidecars, and its recipe with the masks."""
+
     alternatives_of: Box | None = None
     codes_of: Box | None = None
 

@@ -1,7 +1,7 @@
 // Looking at the pictures and brushing on them. Nothing in `look` bears on the result.
 const viewer = (() => {
-  const MOST_ZOOM = 12, GRIP = 24, SVG = "http://www.w3.org/2000/svg";
-  const look = { split: 0.5, zoom: 1, x: 0.5, y: 0.5, tool: "scratch_mask", size: 16, marks: true };
+  const MOST_ZOOM = 12, GRIP = 24, SVG = "http://www.w3.org/2000/svg", STORED = "codeformer-look-1";
+  const look = { split: 0.5, zoom: 1, x: 0.5, y: 0.5, tool: "scratch_mask", size: 16, marks: true, ...JSON.parse(sessionStorage.getItem(STORED)) };
   const clamp = (value, low = 0, high = 1) => Math.min(Math.max(value, low), high);
   const pointers = new Map();
   let drag = null, ink = []; // `ink` has the strokes that the server's picture does not show yet.
@@ -26,7 +26,7 @@ const viewer = (() => {
   }
 
   function update(changes) {
-    Object.assign(look, changes);
+    sessionStorage.setItem(STORED, JSON.stringify(Object.assign(look, changes)));
     draw();
     desk.change({ zoomed: look.zoom > 1.5 });
   }
@@ -60,6 +60,7 @@ const viewer = (() => {
     if (!frame || event.target.closest("button") || event.button) return;
     // The frame is replaced whenever an answer comes, but its slot stays.
     frame.closest("#pictures").setPointerCapture(event.pointerId);
+    document.activeElement.blur();
     pointers.set(event.pointerId, event);
     const box = frame.getBoundingClientRect(), { at, apart } = fingers(box), alone = pointers.size === 1;
     const splits = alone && frame.id === "comparison" && (look.zoom === 1 || Math.abs(at[0] - look.split) * box.width < GRIP);
@@ -104,5 +105,5 @@ const viewer = (() => {
     target.focus({ preventScroll: true, focusVisible: true });
   }
 
-  return { look, draw, go, answered: () => (ink = []) };
+  return { update, draw, go, answered: () => (ink = []) };
 })();

@@ -5,24 +5,17 @@ from html import escape
 from typing import Any
 
 from ..batch.report.previews import face_strip, jpeg, provenance_xmp
-from ..batch.report.wording import (
-    UNCALIBRATED_NOTE,
-    VERDICTS,
-    explanation,
-    figures_note,
-    kind_of,
-    legend,
-    looks_worn,
-    riskiest_first,
-)
+from ..batch.report.wording import UNCALIBRATED_NOTE, figures_note, legend
 from ..core.console import Monitor
 from ..faces import Detection, crop_face, fit_alignment
 from ..media.picture import resize
 from ..restore.results import Layer, Result
 from ..restore.settings import Box
+from ..restore.wording import VERDICTS, explanation, kind_of, kind_of_photo, looks_worn, riskiest_first
 from .brush import MASKS
 from .controls import PRINT
 from .pictures import FACE_SIDE, box_of, image
+from .settings import DemoSettings
 from .state import State
 
 _STEPS = {
@@ -44,6 +37,13 @@ one.</li></ol>""",
 }
 WELCOME = {tab: f'<div class="welcome">{steps}</div>' for tab, steps in _STEPS.items()}
 
+LAYERS: dict[Layer, str] = {
+    "risk": "Risk of error",
+    "invented": "Invented detail",
+    "vacuity": "Lack of evidence (vacuity)",
+    "dissonance": "Conflict (dissonance)",
+}
+
 _NO_FACE = (
     "No face was found in this photo. If there is one, try a lower face detection threshold under Advanced, "
     "or a scan cropped closer to it."
@@ -58,13 +58,26 @@ def small(text: str) -> str:
     return f'<p class="small">{escape(text)}</p>'
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def counted(number: float, noun: str) -> str:
+    return f"{number:g} {noun}{'' if number == 1 else 's'}"
+
+
+def terms(limits: DemoSettings, local: bool) -> str:
+    place = "stay on this computer" if local else "go to the computer that runs this page"
+    return small(
+        f"Your photos {place}. The demo deletes its copies after {counted(limits.keep_minutes, 'minute')} "
+        f"unused, and when it stops. A photo may have up to {counted(limits.max_megapixels, 'megapixel')}, "
+        f"{limits.max_upload_mb} MB and {counted(limits.max_faces, 'face')}."
+    )
 
 
 def summary(result: Result, found: int, auditing: bool) -> str:
     verdict = _verdict(result, found, "audited" if auditing else "restored") if found else note(_NO_FACE)
-    return verdict + "".join(note(text, "plain") for text in result.source.notes)
+    if auditing or not (result.repairs or result.doubtful):
+        return verdict
+    marks = '<button data-go="place-0">Decide</button>' * bool(result.doubtful)
+    tone = VERDICTS[kind_of_photo(result.record() | {"faces": []})].tone
+    return verdict + note(result.summary, tone, marks)
 
 
 def suggestion(needs: Sequence[str]) -> str:
@@ -74,20 +87,24 @@ def suggestion(needs: Sequence[str]) -> str:
 
 def layer_legend(result: Result, state: State, layer: Layer, calibrated: bool) -> str:
     remark = ""
-    if layer != state.layer:
-        remark = note(f"These weights give no {state.layer}, so this is the risk.")
-    elif layer in ("vacuity", "dissonance"):
+    if layer in ("vacuity", "dissonance"):
         remark = small("This is the model's own doubt, not a measure of error.")
         if not all(face.vacuity_trained for face in result.faces):
             remark = note(f"These are softmax weights: their {layer} is untrained.")
     return legend(layer, calibrated, state.opacity) + remark
 
 
-def downloads(result: Result, auditing: bool) -> str:
+def layer_choice(layers: Sequence[Layer], chosen: Layer) -> str:
+    options = (f'<option value="{n}"{" selected" * (n == chosen)}>{LAYERS[n]}</option>' for n in layers)
+    return f'Heatmap shows <select id="layer" name="layer">{"".join(options)}</select>'
+
+
+def downloads(result: Result, format: str, auditing: bool) -> str:
     heatmap = action("file", "heatmap", "Download the heatmap")
     if auditing:
         return heatmap
-    size = small("The photo is a lossless PNG of {} × {} pixels.".format(*result.picture.size))
+    kind = f"{'lossless ' * (format != 'jpg')}{format.upper()}"
+    size = small("The photo is a {} of {} × {} pixels.".format(kind, *result.picture.size))
     return action("file", "restored", "Download the restored photo", "primary") + heatmap + size
 
 
@@ -135,19 +152,25 @@ def gallery(
         )
         cards[number] = (
             f'<figure class="face skipped">{image(jpeg(crop), f"Face {number}")}</figure>'
-            f"{_tick(number, found[number].box, False)}<p>Left as it is in your photo.</p>"
+            f"{_tick(number, found[number].box, False)}<p>{result.of_skipped(found[number].box)}</p>"
             f'<div class="row">{_way_back(number)}</div>'
         )
-    records = [face.record() for face in result.faces]
-    return section("Face by face", {f"card-{number}": cards[number] for number in sorted(cards)}, records)
+    key, named = (
+        figures([face.record() for face in result.faces]),
+        {f"card-{n}": cards[n] for n in sorted(cards)},
+    )
+    return section("Face by face", key, named) if cards else ""
 
 
-def section(title: str, cards: Mapping[str, str], faces: Sequence[Mapping[str, Any]]) -> str:
-    """`cards` are by their elements' ids."""
+def figures(faces: Sequence[Mapping[str, Any]]) -> str:
     graded = [face for face in faces if face["calibrated"]]
-    key = figures_note(True, any(face["likeness"] is not None for face in graded)) if graded else ""
-    framed = (f'<div class="card" id="{name}" tabindex="-1">{html}</div>' for name, html in cards.items())
-    return f'<h2>{title}</h2>{key}<div id="faces">{"".join(framed)}</div>' if cards else ""
+    return figures_note(True, any(face["likeness"] is not None for face in graded)) if graded else ""
+
+
+def section(title: str, head: str, cards: Mapping[str, str], name: str = "faces") -> str:
+    """`cards` are by their elements' ids."""
+    framed = (f'<div class="card" id="{card}" tabindex="-1">{html}</div>' for card, html in cards.items())
+    return f'<h2>{title}</h2>{head}<div id="{name}" class="cards">{"".join(framed)}</div>'
 
 
 def card(strip: bytes, layers: Sequence[str], face: Mapping[str, Any], title: str) -> str:

@@ -1,12 +1,15 @@
 """The models, and the photos that were used last. What is kept only saves work, and may be forgotten."""
 
+import hashlib
+import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..batch import OutputSettings
 from ..core.console import UNHEARD, Monitor
 from ..core.errors import SettingsError
 from ..core.files import shipped
@@ -16,9 +19,9 @@ from ..restore.caching import OpenPhoto
 from ..restore.restorer import Restorer
 from ..restore.results import Result
 from ..restore.settings import Settings
-from .scratch import Scratch
+from .scratch import Scratch, file_name
 from .settings import DemoSettings
-from .state import Upload
+from .state import State, Upload
 
 OPEN_PHOTO_BYTES = 2**30
 
@@ -27,9 +30,10 @@ OPEN_PHOTO_BYTES = 2**30
 class Choices:
     weights: str
     settings: Settings
+    saving: OutputSettings
 
     def but(self, **changes: Any) -> "Choices":
-        return Choices(self.weights, replace(self.settings, **changes))
+        return replace(self, settings=replace(self.settings, **changes))
 
 
 @dataclass(slots=True)
@@ -50,24 +54,26 @@ class _Entry:
 
 class Workspace:
     def __init__(self, restorers: Mapping[str, Restorer], limits: DemoSettings, scratch: Scratch) -> None:
-        self.restorers, self.limits, self.scratch = restorers, limits, scratch
-        self.first_weights = next(iter(restorers))
+        self.limits, self.scratch, self.restorers = limits, scratch, dict[str, Restorer]()
+        self.given = dict[str, str]()
+        """By the name that visitors see, which is no path: the value of `--weights`."""
+        for number, (given, restorer) in enumerate(restorers.items(), 1):
+            name = f"{bare(given)} ({number})" if bare(given) in self.given else bare(given)
+            self.given[name], self.restorers[name] = given, restorer
+        self.first_weights = next(iter(self.restorers))
         self._open: dict[tuple[Path, str], _Entry] = {}
         self._lock = threading.Lock()
 
-    def path(self, visitor: str, upload: Upload) -> Path:
-        if upload.is_example:
-            return shipped("examples") / upload.name
-        return self.scratch.find(visitor, upload.entry, upload.name)
-
-    def choices(self, weights: str | None = None, **values: Any) -> Choices:
+    def choices(self, weights: str | None = None, format: str = "png", **values: Any) -> Choices:
         """Checked. A value that is None, or the checkpoint's own, is left at its default."""
-        weights = weights or self.first_weights
+        weights = next(
+            (n for n, given in self.given.items() if given == weights), weights or self.first_weights
+        )
         if weights not in list(self.restorers):
             raise SettingsError(f"weights is {weights!r}, but must be one of {', '.join(self.restorers)}.")
         usual = self.restorers[weights].resolve(Settings())
         changes = {name: v for name, v in values.items() if v is not None and v != getattr(usual, name)}
-        return Choices(weights, Settings(**changes))
+        return Choices(weights, Settings(**changes), OutputSettings(format=format))  # type: ignore[arg-type]
 
     def settings(self, choices: Choices) -> Settings:
         """With the checkpoint's defaults and the demo's limits."""
@@ -109,3 +115,30 @@ class Workspace:
             self._open[key] = entry
             while len(self._open) > 1 and sum(e.nbytes for e in self._open.values()) > OPEN_PHOTO_BYTES:
                 del self._open[next(iter(self._open))]
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """One question from the page."""
+
+    workspace: Workspace
+    visitor: str
+    local: bool
+    """The visitor sits at this machine, and may be told its paths."""
+
+    state: State
+
+    def path(self, upload: Upload, beside: Sequence[Upload] = ()) -> Path:
+        scratch = self.workspace.scratch
+        if beside:
+            files = {file_name(each.name): self.path(each) for each in (*beside, upload)}
+            entry = hashlib.sha256(repr(files).encode()).hexdigest()
+            return scratch.gather(self.visitor, entry, files) / file_name(upload.name)
+        if upload.is_example:
+            return shipped("examples") / upload.name
+        return scratch.find(self.visitor, upload.entry, upload.name)
+
+
+def bare(choice: str) -> str:
+    """A model setting that may be a path, without its folder."""
+    return Path(choice).name if os.path.exists(os.path.expanduser(choice)) else choice  # noqa: PTH110, PTH111

@@ -35,7 +35,7 @@ def needed(found, name):
 @pytest.fixture(scope="session")
 def program():
     """Finds one on the PATH, or beside this Python."""
-    places = os.pathsep.join([os.environ["PATH"], sysconfig.get_path("scripts")])
+    places = os.pathsep.join([os.environ["PATH"], sysconfig.get_path("scripts"), "/usr/sbin"])
     return lambda name: needed(shutil.which(name, path=places), name)
 
 

@@ -164,7 +164,7 @@ def test_a_web_address_is_not_fetched(http):
 def test_the_server_keeps_the_upload_limit_too(http, address):
     assert http.post("upload", files={"files": ("a.jpg", bytes(2 * 2**20 + 1))}).status_code == 413
     http.get(address)
-    assert http.put(f"{address}demo/upload?name=a.jpg", content=bytes(2 * 2**20 + 1)).status_code == 413
+    assert http.post(f"{address}demo/upload?name=a.jpg", files={"file": bytes(3 * 2**20)}).status_code == 413
 
 
 def test_it_answers_only_to_its_own_names(http):

@@ -18,10 +18,15 @@ from playwright.sync_api import expect
 
 from codeformer_evidential.batch.report.previews import jpeg
 from codeformer_evidential.cli import main
+from codeformer_evidential.media import read_picture
+from codeformer_evidential.restore.step import Change, Step
 
 pytestmark = pytest.mark.slow
 
 LIKE_HTML = "<img src=x onerror=alert(1)>${1+1}{{value}}.jpg"
+SIDECAR = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+<rdf:Description xmlns:photoshop="http://ns.adobe.com/photoshop/1.0/" photoshop:Headline="{}"/>
+</rdf:RDF></x:xmpmeta>"""
 DESKTOP, PHONE = {"width": 1100, "height": 900}, {"width": 360, "height": 740}
 USUAL = {"Fidelity": "0.5", "Strength": "1", "Scale": "1", "Face detection": "0.7", "Vacuity": "0"}
 
@@ -45,8 +50,8 @@ def page(shared_page):
     page.get_by_label("tiny.safetensors").check()
     for name, value in USUAL.items():
         slide(page, name, value)
-    for switch in page.locator("#fading, #scratches, #grain").locator("input").all():
-        switch.uncheck()
+    for switch in page.locator("#auto, #fading, #scratches, #grain").locator("input:checked").all()[::-1]:
+        switch.click()
     view(page, "compare")
     return page
 
@@ -196,7 +201,7 @@ def test_after_quick_random_actions_the_page_the_command_and_the_download_agree(
     for label, name in ("Fidelity", "-w"), ("Strength", "--strength"), ("Face detection", "--min-score"):
         assert page.get_by_label(f"range slider for {label}").input_value() == flag(name, USUAL[label])
     assert page.get_by_label("Cautious").is_checked() == ("--cautious" in words)
-    assert page.get_by_label("Repair fading").is_checked() == (flag("--repair", "") == "fading")
+    assert page.locator("#fading input").is_checked() == (flag("--repair", "") == "fading")
     page.get_by_label("Cautious").uncheck()
     page.get_by_label("Keep colours").check()
 
@@ -208,7 +213,7 @@ def test_a_wait_shows_progress_and_a_late_answer_is_never_shown(page, held, coup
         expect(bar := page.get_by_role("progressbar")).to_be_in_viewport()
         assert (bar.bounding_box()["height"], bar.get_attribute("value")) == (8, "0.5")
     page.get_by_text("How else might it look?").first.click()
-    expect(page.get_by_alt_text("Other plausible versions of face 0")).to_be_visible()
+    expect(page.get_by_alt_text("Other plausible versions of face 0")).to_be_in_viewport(ratio=0.9)
     with held():
         page.get_by_text("How else might it look?").click()
         expect(page.get_by_text("Drawing other versions")).to_be_in_viewport()
@@ -284,16 +289,69 @@ def test_brushed_masks_reach_the_command_and_outlast_a_reload(page, couple, tmp_
     brush(page, "Don't fill", (0.3, 0.9), (0.4, 0.9))
     brush(page, "Fill", (0.7, 0.1))
     page.get_by_text("Undo").click()
+    page.get_by_text("Clear all strokes").click()
+    assert "mask" not in line(page)
+    page.get_by_text("Undo").click()
+    page.get_by_label("Protect", exact=True).check()
     slide(page, "Fidelity", 0.3)
     before = line(page, "-w 0.3.*--scratch-mask.*--keep-mask.*--protect-mask")
     page.reload()
     assert line(page) == before
+    expect(page.get_by_label("Protect", exact=True)).to_be_checked()
     expect(page.get_by_label("range slider for Fidelity")).to_have_value("0.3")
     np.testing.assert_array_equal(ours := saved(page), commanded(page, tmp_path, couple))
     changed = (ours != np.array(Image.open(couple))).any(-1)
     assert not changed[142:146, 70:350].any() and changed[142:146, 400:500].any()
     fill = saved(page, "Download the fill mask")
     assert fill[324, 70:170].all() and not fill[324, 190:].any() and not fill[:300].any()
+
+
+def test_undo_takes_back_a_stroke_even_one_that_failed_and_never_a_typed_value(page, couple):
+    add(page, "photo", couple)
+    view(page, "brush")
+    expect(page.locator("#canvas")).to_be_visible()
+    (strength := page.get_by_label("number input for Strength")).fill("")
+    page.keyboard.type("0.6")
+    brush(page, "Fill", (0.1, 0.9))
+    line(page, "--strength 0.6.*--scratch-mask")
+    page.keyboard.press("Control+z")
+    assert line(page).count("mask") == 0 and strength.input_value() == "0.6"
+    strength.fill("")
+    strength.blur()
+    line(page, "--strength 0.6")
+    page.keyboard.press("Control+Shift+z")
+    line(page, "--scratch-mask")
+
+    page.evaluate("desk.addStroke({ tool: 'scratch_mask', width: 1, points: [[0, 0.5], [1, 0.5]] })")
+    says(page, "^This could not be restored. So much is painted with Fill[^/]*$")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator("#canvas")).to_be_visible()
+
+
+def test_a_doubtful_mark_is_filled_or_left_with_a_click(page, restorer, couple, monkeypatch, tmp_path):
+    class Doubting(Step):
+        name = "doubts"
+
+        def recipe(self, settings):
+            return settings.scratch_mask + settings.keep_mask
+
+        def apply(self, picture, settings, monitor):
+            masks = (np.array(Image.open(m)) for m in (settings.scratch_mask, settings.keep_mask) if m)
+            return Change(picture=picture, doubtful=(ring | speck) & ~np.any([speck & False, *masks], axis=0))
+
+    rows, columns = np.indices((360, 614))
+    ring, speck = abs(np.hypot(rows - 320, columns - 300) - 20) < 1.5, np.hypot(rows - 320, columns - 300) < 3
+    monkeypatch.setattr(restorer, "steps", (Doubting(),))
+    add(page, "photo", ("marked.png", couple.read_bytes()))
+    says(page, "2 doubtful marks were left")
+    page.get_by_role("button", name="Decide").click()
+    expect(page.locator("#place-0")).to_be_in_viewport()
+    page.get_by_role("button", name="Fill it").first.dblclick()
+    says(page, "was filled in and 1 doubtful mark was left")
+    page.get_by_role("button", name="Leave it").click()
+    expect(page.locator("#details")).to_contain_text("All are decided")
+    np.testing.assert_array_equal(saved(page, "Download the fill mask"), ring)
+    np.testing.assert_array_equal(saved(page, "Download the keep mask"), speck)
 
 
 def test_a_repair_is_suggested_and_its_switch_reaches_the_download(page, couple, tmp_path):
@@ -304,10 +362,19 @@ def test_a_repair_is_suggested_and_its_switch_reaches_the_download(page, couple,
     page.locator("#message").get_by_role("button", name="Repair fading").click()
     line(page, "--repair fading")
     expect(page.locator("#fading input")).to_be_checked()
+    expect(page.locator("#fading input")).to_be_focused()
     expect(page.locator("#message")).not_to_contain_text("looks faded")
     (folder := tmp_path / "run").mkdir()
     np.testing.assert_array_equal(after := saved(page), commanded(page, folder, faded))
     assert after.std() > 1.5 * before.std()
+    page.locator("#fading input").uncheck()
+    expect(page.locator("#tone")).to_be_hidden()
+    page.get_by_label("Repair what it needs").check()
+    page.get_by_label("neutral", exact=True).check()
+    slide(page, "Fading strength", 0.5)
+    line(page, "--repair auto --fading-strength 0.5 --tone neutral")
+    page.get_by_label("neutral", exact=True).locator("xpath=../..").get_by_label("auto").check()
+    slide(page, "Fading strength", 1)
 
 
 def test_numbers_lead_to_cards_and_back_by_keyboard_with_visible_focus(page, couple):
@@ -350,6 +417,7 @@ def test_an_audit_of_another_tools_result(page, restorers, graded_weights, portr
     says(page, "could not be compared. The two do not show the same picture")
     add(page, "after", after)
     says(page, "1 face found, 1 audited")
+    expect(page.locator("#layer option")).to_have_text(["Risk of error", "Invented detail"])
     [face] = restorers[str(graded_weights)].audit(portrait, after).faces
     expect(page.locator(".card")).to_contain_text(f"Risk: {face.record()['risk']:.1f}")
     words = shlex.split(line(page))
@@ -380,20 +448,43 @@ def test_an_albums_zip_keeps_each_uploads_name_and_stays_on_offer(page, held, po
     sizes = {"a (2).jpg": 66, "CON.png": 67}
     photos = [("a.jpg", portrait.read_bytes()), ("a.jpg", png((65, 65)))]
     photos += [(name, png((side, side))) for name, side in sizes.items()]
+    slide(page, "Fidelity", 0.7)
     restore_all(page, *photos, (LIKE_HTML, b"no picture"), (f"{LIKE_HTML}.txt", b"notes"))
     expect(job := latest_job(page)).to_contain_text("1 photo restored, 3 with no face, 1 failed.")
+    expect(job).to_contain_text("with “Fidelity” 0.7, “Scale” 1")
     expect(job).to_contain_text("${1+1}{{value}}.jpg: it is not a JPEG")
     expect(job).to_contain_text(f"{LIKE_HTML}.txt: passed over")
     expect(page.locator(".card .name")).to_have_text("a.jpg, face 0")
     line(page, "-s 1")
     with held():
-        page.get_by_role("button", name="Restore them all").click()
+        page.get_by_role("button", name="Restore them all").dblclick()
         expect(job).to_contain_text("Stop")
+        expect(page.get_by_role("alert")).to_be_hidden()
         archive = zipfile.ZipFile(download(page, "Download everything").path())
     results = (name for name in archive.namelist() if name.startswith("final_results/"))
     widths = {name[14:]: Image.open(archive.open(name)).width for name in results}
-    assert widths == {"a.png": 307, "a (3).png": 65, "a (2).png": 66, "CON_.png": 67}
+    assert widths == {"a.png": 307, "2/a.png": 65, "a (2).png": 66, "CON_.png": 67}
+    assert b"codeformer-demo-" not in archive.read("manifest.jsonl") + archive.read("report.html")
     expect(job).to_contain_text("1 photo restored")
+
+
+def test_namesakes_from_two_folders_each_keep_their_own_caption(page, tmp_path):
+    tab(page, "Many photos")
+    for side in 64, 65:
+        sidecar = SIDECAR.format(f"Side {side}").encode()
+        add(page, "photos", ("scan1.jpg", png((side, side))), (f"scan1{'.jpg' * (side % 2)}.xmp", sidecar))
+    page.get_by_text("Remove all 4").wait_for()
+    page.get_by_role("button", name="Restore them all").click()
+    expect(latest_job(page)).to_contain_text("2 with no face")
+    downloads = []
+    page.on("download", lambda file: downloads.append(file))
+    page.get_by_role("button", name="Download everything").first.dblclick(delay=60)
+    page.wait_for_timeout(500)
+    [archive] = downloads or [page.wait_for_event("download")]
+    zipfile.ZipFile(archive.path()).extractall(tmp_path)
+    results = [read_picture(path) for path in (tmp_path / "final_results").rglob("*.png")]
+    captions = {one.size[0]: set(re.findall(rb"Side (\d+)", one.metadata.xmp)) for one in results}
+    assert captions == {64: {b"64"}, 65: {b"65"}}
 
 
 def test_a_job_outlives_the_page_and_goes_on_after_a_stop(page, held, visit, portrait, tmp_path):
@@ -404,7 +495,10 @@ def test_a_job_outlives_the_page_and_goes_on_after_a_stop(page, held, visit, por
         expect(waiting).to_contain_text("No connection")
         page.context.set_offline(False)
         expect(waiting).to_contain_text("2 of 6 photos done")
+        page.evaluate("sessionStorage.clear()")
         page.reload()
+        expect(page.get_by_text("is under way: 2 of 6 photos done")).to_be_visible()
+        page.get_by_role("button", name="Show it").click()
         page.get_by_role("button", name="Stop").click()
         expect(waiting).to_contain_text("Stopping")
     expect(latest_job(page)).to_contain_text("2 photos restored, 4 not done")
@@ -416,7 +510,9 @@ def test_a_job_outlives_the_page_and_goes_on_after_a_stop(page, held, visit, por
         expect(report.locator("#kinds")).not_to_contain_text("Failed")
         report.get_by_text("See which").click()
         expect(report.locator("article h2")).to_have_text(missing)
-    page.get_by_role("button", name="Go on with the other 4").click()
+    with held():
+        page.get_by_role("button", name="Go on with the other 4").click()
+        expect(latest_job(page).get_by_role("button")).to_have_text(["Stop, and keep what is done"])
     expect(latest_job(page)).to_contain_text("6 photos restored.")
     names = zipfile.ZipFile(download(page, "Download everything").path()).namelist()
     assert sum(name.startswith("final_results/") for name in names) == 6

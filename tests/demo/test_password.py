@@ -50,7 +50,6 @@ def test_any_host_but_loopback_needs_one(host, capsys, monkeypatch):
     monkeypatch.delenv("CODEFORMER_EVIDENTIAL_PASSWORD", raising=False)
     assert main(["demo", "--host", host]) == 2
     assert "needs a password" in capsys.readouterr().err
-    assert not DemoSettings(host=host, password="a").local
 
 
 def test_it_listens_where_it_is_told(restorers, free_port, temporary):
@@ -72,7 +71,7 @@ def test_nothing_is_served_without_it(come):
     forged.cookies.set(name, f"f{cookie}")
     paths = {*gr.routes.App.create_app(gr.Blocks()).openapi()["paths"], "/demo/view", "/demo/files/a/b"}
     assert {"/config", "/theme.css", "/gradio_api/heartbeat/{session_hash}"} < paths
-    for path in (re.sub("{.*?}", "a", path) for path in paths):
+    for path in (re.sub("{.*?}", "a", path) for path in paths if "login" not in path):
         for answer in wrong.get(path), forged.post(path):
             assert answer.status_code == 401 and 'type="password"' in answer.text and not answer.cookies
     assert [known.get(path).status_code for path in ("/", "/config", "/theme.css")] == [200] * 3
@@ -80,7 +79,7 @@ def test_nothing_is_served_without_it(come):
 
 def test_one_visitor_never_reaches_anothers_photos_or_job(come, portrait):
     ann, bob = come(PASSWORD), come(PASSWORD)
-    upload = ann.put("demo/upload?name=a.jpg", content=portrait.read_bytes()).json()
+    upload = ann.post("demo/upload?name=a.jpg", files={"file": portrait.read_bytes()}).json()
     ask(ann, "do/start", album=[upload])
     assert "1 photo restored" in ask(ann, "view", tab="album")["slots"]["message"]
     files = ask(ann, "do/zip", ASKER)["file"], ask(ann, "do/file", "restored", photo=upload)["file"]

@@ -1,5 +1,6 @@
 """Starting, stopping, and leaving no photo behind."""
 
+import io
 import os
 import socket
 import subprocess
@@ -10,16 +11,22 @@ from contextlib import closing
 from pathlib import Path
 
 import httpx
+import numpy as np
 import psutil
 import pytest
+from PIL import Image
 
 from codeformer_evidential.core.errors import InputError, OutputError, SettingsError
-from codeformer_evidential.demo.album import distinct
+from codeformer_evidential.demo.album import Albums
+from codeformer_evidential.demo.brush import Painting
 from codeformer_evidential.demo.command import for_powershell
+from codeformer_evidential.demo.many_photos import album_view
 from codeformer_evidential.demo.scratch import Scratch, file_name
 from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings
-from codeformer_evidential.demo.workspace import Workspace
+from codeformer_evidential.demo.state import State, Stroke, Upload
+from codeformer_evidential.demo.uploads import arranged
+from codeformer_evidential.demo.workspace import Visit, Workspace
 
 pytestmark = pytest.mark.usefixtures("temporary")
 
@@ -85,6 +92,16 @@ def test_a_public_link_that_cannot_be_made_is_an_error(restorers, free_port, mon
     assert list(temporary.glob("codeformer-demo-*")) == []
 
 
+def test_a_public_link_gets_a_password(restorers, free_port, monkeypatch, capsys):
+    monkeypatch.setattr("gradio.networking.setup_tunnel", lambda *_, **__: "https://link.invalid")
+    with serving(restorers, DemoSettings(port=free_port(), share=True, password=" ")) as address:
+        password = capsys.readouterr().out.partition("The password is ")[2].strip()
+        with httpx.Client(base_url=address, trust_env=False) as http:
+            assert len(password) >= 16 and http.get("config").status_code == 401
+            http.post("login", data={"password": password})
+            assert http.get("config").status_code == 200
+
+
 def test_a_port_in_use_is_named(restorers):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -112,6 +129,39 @@ def test_a_photo_in_use_stays_and_an_unused_one_is_forgotten(restorers, scratch,
         workspace.photo(unused, choices)
 
 
+def test_an_album_is_kept_by_a_look_and_is_not_resumed_once_it_has_gone(restorers, scratch):
+    workspace = Workspace(restorers, DemoSettings(keep_minutes=1), scratch)
+    upload = Upload(entry=scratch.keep("ann", "a.jpg", b"no picture").parent.name, name="a.jpg")
+    albums, visit = Albums(workspace), Visit(workspace, "ann", False, State(album=[upload]))
+    albums.start(visit, "job", workspace.choices())
+    [job] = albums.of("ann")
+    job.ended.wait()
+    os.utime(job.folder, (0, time.time() - 61))
+    shown = album_view(visit, [job], None)["slots"]["message"]
+    assert "after 1 minute unused" in shown and str(scratch.root) not in shown
+    workspace.sweep()
+    assert albums.archive("ann", "job").exists()
+    scratch.sweep(-1)
+    albums.go_on("ann", "job")
+    assert not job.folder.exists()
+    assert "The results for a.jpg were deleted" in album_view(visit, [job], None)["slots"]["message"]
+
+
+def test_the_eraser_lifts_paint_and_keeps_the_repair_from_found_marks():
+    def row(*strokes, finding=True):
+        lines = (
+            Stroke(tool=tool, width=0.1, points=[(start, 0.5), (end, 0.5)]) for tool, start, end in strokes
+        )
+        files = Painting(tuple(lines), (100, 20)).files(finding)
+        masks = {name: np.array(Image.open(io.BytesIO(data))) for name, (_, data) in files.items()}
+        return {name: mask[10, [20, 50, 80]].tolist() for name, mask in masks.items()}
+
+    fill, keep = ("scratch_mask", 0.1, 0.3), ("keep_mask", 0.4, 0.6)
+    assert row(fill, keep, ("eraser", 0.1, 0.9)) == {"keep_mask": [True, False, True]}
+    assert row(fill, keep, ("eraser", 0, 1), finding=False) == {}
+    assert row(keep, ("clear", 0, 0), fill) == {"scratch_mask": [True, False, False]}
+
+
 def test_a_visitor_finds_only_their_own_files(scratch):
     entry = scratch.keep("ann", "a.jpg", b"").parent.name
     scratch.keep("bob", "b.jpg", b"b")
@@ -137,9 +187,28 @@ def test_a_visitors_name_is_never_a_path_or_a_device(name, expected):
     assert file_name(name) == file_name(expected) == expected
 
 
-def test_a_namesake_never_takes_another_uploads_name():
-    names = ["a.jpg", "A.jpg", "a (2).png", "a.jpg", "a.png"]
-    assert distinct(names) == ["a.jpg", "A (3).jpg", "a (2).png", "a (4).jpg", "a.png"]
+@pytest.mark.parametrize(
+    ("drops", "expected"),
+    [
+        ("a.jpg a.xmp | A.jpg A.jpg.xmp b.jpg", "a.jpg a.xmp | 2/A.jpg 2/A.jpg.xmp 2/b.jpg"),
+        ("a.jpg | a.tif a.xmp", "a.jpg | 2/a.tif 2/a.xmp"),
+        ("a(1).jpg | a.jpg a.jpg(1).json", "a(1).jpg | 2/a.jpg 2/a.jpg(1).json"),
+        ("a.jpg | a.tif | a.1.jpg | a.jpg", "a.jpg | a.tif | a.1.jpg | 2/a.jpg"),
+        ("a.jpg | b.jpg a.xmp", "a.jpg | b.jpg -"),
+        ("a.jpg a.jpg a.xmp a.txt", "a.jpg 2/a.jpg - -"),
+        ("b.jpg | a.jpg b.jpg | a.xmp b.xmp", "b.jpg | 2/a.jpg 2/b.jpg | 2/a.xmp -"),
+    ],
+)
+def test_a_sidecar_lies_beside_its_own_photo_or_is_passed_over(drops, expected):
+    uploads = [
+        Upload(entry=f"{number}.{place}", name=name, drop=str(number) * ("jpg" in drop or "tif" in drop))
+        for number, drop in enumerate(drops.split("|"))
+        for place, name in enumerate(drop.split())
+    ]
+    placed, remarks = arranged(uploads)
+    paths = {upload: path for path, upload in placed.items()}
+    assert [paths.get(upload, "-") for upload in uploads] == expected.replace("|", "").split()
+    assert len(remarks) == expected.split().count("-")
 
 
 def test_a_name_stays_text_in_powershell():

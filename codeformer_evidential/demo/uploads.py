@@ -1,0 +1,52 @@
+"""From uploads to a folder, in which each photo has its own sidecars and no other's."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import chain, count
+from pathlib import PurePath
+
+from ..batch.naming import folded
+from ..media import PICTURE_SUFFIXES
+from .scratch import file_name
+from .state import Upload
+
+
+def is_picture(name: str) -> bool:
+    return PurePath(name).suffix.lower() in PICTURE_SUFFIXES and not name.startswith(".")
+
+
+def arranged(uploads: Sequence[Upload]) -> tuple[dict[str, Upload], list[str]]:
+    """The uploads by their paths in the folder, and remarks on those that are left out.
+
+    What was added together stays together, in a subfolder `2`, `3`, ... if one of its names is taken.
+    """
+    groups, copies = defaultdict[tuple[str, int], list[Upload]](list), Counter[tuple[str, str]]()
+    for upload in filter(lambda each: is_picture(each.name), uploads):
+        copies[key := (upload.drop, folded(file_name(upload.name)))] += 1
+        groups[upload.drop, copies[key]].append(upload)
+    placed, remarks, others = dict[str, Upload](), list[str](), [u for u in uploads if not is_picture(u.name)]
+    described = set(map(_stem, others))
+    homes = defaultdict[str, dict[str, str]](dict)  # By name: the folders that hold it, each with its drop.
+    for (drop, _), pictures in groups.items():
+        names = [
+            _stem(each) if _stem(each) in described else folded(file_name(each.name)) for each in pictures
+        ]
+        folders = chain([""], (f"{number}/" for number in count(2)))
+        folder = next(free for free in folders if all(free not in homes[name] for name in names))
+        for name, picture in zip(names, pictures, strict=True):
+            placed[folder + file_name(picture.name)], homes[name][folder] = picture, drop
+    for upload in others:
+        own = [folder for folder, drop in homes[_stem(upload)].items() if upload.drop in ("", drop)]
+        if not upload.name.lower().endswith((".xmp", ".json", ".yaml", ".yml")):
+            remarks.append(f"{upload.name}: passed over, as it is not named as a picture.")
+        elif len(own) == 1:
+            placed[own[0] + file_name(upload.name)] = upload
+        else:
+            cause = "several photos have that name" if own else "no photo of that name came with it"
+            remarks.append(f"{upload.name}: passed over, as {cause}. Add it together with its photo.")
+    return placed, remarks
+
+
+def _stem(upload: Upload) -> str:
+    """What a photo shares with its sidecars. Google's export cuts long names, and moves a `(1)`."""
+    return folded(file_name(upload.name)).partition(".")[0].partition("(")[0].removesuffix("-edited")[:40]
