@@ -1,0 +1,138 @@
+"""From a piece's rough outline to the edges of its paper, without its shadow."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import cv2
+import numpy as np
+
+from .ground import Ground, largest
+from .outline import Outline
+
+_PARTS = 24
+"""An edge is looked for in this many parts of each side."""
+
+_ALONG = (np.arange(_PARTS) + 0.5) / _PARTS * 0.94 - 0.47
+
+_SHADOW = 0.012
+"""The widest shadow, as a share of the scan's longer side."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bed:
+    pixels: np.ndarray
+    ground: Ground
+
+    factor: int
+    """How many times smaller the ground's map is than the pixels."""
+
+    @property
+    def step(self) -> float:
+        """Edges are read at this spacing, at which a paper's is sharp and a shadow's is not."""
+        return max(1, max(self.pixels.shape) / 3000)
+
+
+def fit_edges(bed: Bed, rough: Outline, taken: np.ndarray) -> tuple[Outline, np.ndarray]:
+    """The paper, and how much of each of its sides is a straight edge. `taken` is other prints' ground."""
+    shorter = min(rough.width, rough.height)
+    near, slack = 0.004 * max(bed.pixels.shape), 0.7 * bed.step + shorter / 400
+    sides = [rough.turned(quarters) for quarters in range(4)]
+    found = np.array([_crossings(bed, side, taken, (near, near + 0.25 * shorter)) for side in sides])
+    # The crossings vote for one angle, and for two lines on each side.
+    slopes = np.radians(np.arange(-1.5, 1.51, 0.04))
+    offsets = found + slopes[:, None, None, None] * np.array([side.width * _ALONG for side in sides])[:, None]
+    votes = np.nan_to_num(np.exp(-(((offsets[..., None] - offsets[..., None, :]) / slack) ** 2) / 2)).sum(-1)
+    best = (votes.max(-1) ** 2).sum((1, 2)).argmax()
+    lines, support = np.zeros((2, 4, 2))
+    for at in np.ndindex(4, 2):
+        own = offsets[best][at]
+        agreeing = own[np.abs(own - own[votes[best][at].argmax()]) < 2.5 * slack]
+        if len(agreeing) > 3:
+            lines[at] = max(agreeing.mean(), np.quantile(agreeing, 0.85) - bed.step / 2)
+            support[at] = len(agreeing) / max(
+                _PARTS / 2, np.isfinite(found[at[0], 0]).sum(), np.isfinite(own).sum()
+            )
+    # A border of the lid's own white shows only as a faint line, some way out.
+    farther = (support[:, 1] > 0.55) & (lines[:, 1] > lines[:, 0])
+    paper = replace(rough, angle=rough.angle + float(np.degrees(slopes[best])))
+    paper = paper.grown(*np.where(farther, lines[:, 1], lines[:, 0]))
+    return _with_whole_border(bed, paper), support.max(1)
+
+
+def _with_whole_border(bed: Bed, paper: Outline) -> Outline:
+    """On the sides where it casts no shadow, such a border may not show at all. It is as wide all round."""
+    rim, depth = (int(share * max(bed.pixels.shape) / bed.step) + 1 for share in (0.003, 0.04))
+    apart = np.array([largest(_across(bed, paper.turned(side), -rim, depth)) for side in range(4)])
+    bare = np.quantile(apart, 0.7, axis=2) < 2 * bed.ground.tolerance + 2
+    _, _, second, first = np.sort(bare.argmin(1))
+    if second <= max(rim, 0.8 * first):
+        return paper
+    return paper.grown(*((second + rim) * bed.step * (np.quantile(apart[:, :second], 0.3, axis=(1, 2)) > 25)))
+
+
+def _strip(bed: Bed, side: Outline, above: int, below: int) -> Outline:
+    ends = -0.03 * side.width
+    return side.grown(above * bed.step, ends, below * bed.step - side.height, ends)
+
+
+def _across(bed: Bed, side: Outline, above: int, below: int) -> np.ndarray:
+    """(above + below, _PARTS, 3): the scan less the ground, in steps across the outline's top."""
+    strip, rows = _strip(bed, side, above, below), above + below
+    view = np.sort(strip.cut(bed.pixels, (16 * _PARTS, rows)).reshape(rows, _PARTS, 16, 3), 2)
+    view = view * np.float32(255 / np.iinfo(view.dtype).max)
+    # The middle samples leave dust out. Where some are much lighter, they are the tips of a deckled edge.
+    view = np.maximum(view[:, :, 3:-3].mean(2), view[:, :, -1] - 3 * bed.factor * bed.ground.tolerance)
+    ground = strip.scaled(1 / bed.factor).cut(bed.ground.colour, (_PARTS, rows))
+    # Scaled so that a shadow is grey on a ground of any colour.
+    view = (view - ground) * ((ground[0, 0].mean() + 20) / (ground[0, 0] + 20))
+    points = strip.points((_PARTS, rows))
+    height, width = bed.pixels.shape[:2]
+    view[(points.real < 0) | (points.imag < 0) | (points.real > width) | (points.imag > height)] = 0
+    return view
+
+
+def _crossings(bed: Bed, side: Outline, taken: np.ndarray, reaches: tuple[float, float]) -> np.ndarray:
+    """(2, _PARTS): how far above the outline's top the paper begins, looking in from either reach."""
+    shadow = int(_SHADOW * max(bed.pixels.shape) / bed.step) + 4
+    above = int(reaches[1] / bed.step) + 3
+    view = _across(bed, side, above, 2 * shadow)
+    closed = _strip(bed, side, above, 0).scaled(1 / bed.factor).cut(taken, (_PARTS, above), cv2.INTER_NEAREST)
+    tolerance = max(bed.ground.tolerance, 5 * float(np.median(largest(view[2:above] - view[: above - 2]))))
+    found = np.full((2, _PARTS), np.nan)
+    # Where a neighbour is very close, its edge could pass for this one's.
+    clear = np.flatnonzero(~closed[-int(1.5 * reaches[0] / bed.step) :].any(0))
+    for which, part in product(range(2), clear if len(clear) > _PARTS / 4 else range(_PARTS)):
+        start = np.flatnonzero(closed[:, part]).max(initial=above - int(reaches[which] / bed.step))
+        found[which, part] = above - start - _paper_start(view[start:, part], tolerance, shadow)
+    return found * bed.step
+
+
+def _paper_start(profile: np.ndarray, tolerance: float, shadow: int) -> float:
+    """`profile` is (N, 3), less the ground. A shadow only darkens, and does so softly."""
+    padded = profile[np.arange(-3, len(profile) + 3).clip(0, len(profile) - 1)]
+    slope = padded[2:] - padded[:-2]
+    steep, bend = largest(slope[2:-2]), largest(slope[2:-2] - (slope[:-4] + slope[4:]) / 2)
+    sharp = (bend > 0.8 * tolerance) & (bend > 0.6 * steep) & (steep > 0.6 * bend)
+    sharp[1:-1] &= (steep[1:-1] >= steep[:-2]) & (steep[1:-1] >= steep[2:])
+    begun = np.flatnonzero(sharp | ((largest(profile) > tolerance) & (steep > tolerance / 3)))
+    if not len(begun):
+        return np.nan
+    ahead = profile[begun[0] : begun[0] + shadow]
+    level = ahead.mean(1)
+    darkest = np.minimum.accumulate(level)
+    risen = (level > tolerance) | (level - darkest > tolerance / 2 - darkest / 3)
+    ended = risen | (largest(ahead - level[:, None]) > 1.5 * tolerance - level / 20)
+    end = int(ended.argmax()) if ended.any() else len(level) - 1
+    window = np.arange(begun[0], min(len(steep), begun[0] + end + 3))
+    edges = window[sharp[window]]
+    # The foot of a narrow shadow can look sharp too, but it is not followed by flat paper.
+    sure = [at for at in edges if steep[at + 3 : at + 7].max(initial=0) < 0.15 * steep[at]]
+    sure += list(edges[steep[edges] > 4 * steep[(edges - 2).clip(0)] + tolerance])
+    if risen[end] and darkest[end] > -110:
+        # White paper begins where the shadow ends: at once, or at the tips of a deckled edge.
+        rise = window[darkest[: end + 1].argmin() :]
+        steepest = rise[slope[2:-2][rise].sum(1).argmax()]
+        at = min([*(at for at in sure if at < steepest - 4), steepest if sharp[steepest] else rise[0] - 1])
+    else:
+        at = min([*sure, *edges[bend[edges] > 0.35 * bend[window].max()], window[steep[window].argmax()]])
+    return at + 0.5 if steep[window].max() > 0.7 * tolerance else np.nan

@@ -1,0 +1,83 @@
+"""The prints of a scan."""
+
+import cv2
+import numpy as np
+
+from .edges import Bed, fit_edges
+from .ground import find_ground, shrunk
+from .outline import Outline
+from .pieces import directions, find_pieces
+
+_SIDE = 1800
+
+
+def find_prints(pixels: np.ndarray) -> list[Outline]:
+    """In reading order. A scan that is one photo gives `[Outline.whole(pixels)]`.
+
+    Args:
+        pixels: (H, W, 3) RGB, uint8 or uint16.
+    """
+    found = [each for sheet in _lying_on(pixels) for each in _mounted_on(sheet, pixels)]
+    if not found or (len(found) == 1 and _fills(found[0], pixels)):
+        return [Outline.whole(pixels)]
+    ordered: list[Outline] = []
+    while found:
+        bottom = min(each.corners.imag.max() for each in found)
+        row = [each for each in found if each.centre.imag < bottom]
+        ordered += sorted(row, key=lambda each: each.centre.real)
+        found = [each for each in found if each not in row]
+    return ordered
+
+
+def _fills(outline: Outline, pixels: np.ndarray) -> bool:
+    """What is left around it is the photo's own border."""
+    height, width = pixels.shape[:2]
+    return abs(outline.angle) < 2.5 and outline.width > 0.8 * width and outline.height > 0.8 * height
+
+
+def _mounted_on(sheet: Outline, pixels: np.ndarray) -> list[Outline]:
+    """The prints of an album's page that lies on the lid; else the sheet itself."""
+    if sheet.area < 0.3 * Outline.whole(pixels).area:
+        return [sheet]
+    page = sheet.grown(*[-0.01 * sheet.width] * 4)
+    view = page.cut(pixels)
+    middle = Outline.whole(view).centre
+    mounted = [
+        Outline(
+            page.centre + (each.centre - middle) * page.across,
+            each.width,
+            each.height,
+            each.angle + page.angle,
+        )
+        for each in _lying_on(view)
+    ]
+    return mounted if len(mounted) > 1 else [sheet]
+
+
+def _lying_on(pixels: np.ndarray) -> list[Outline]:
+    """None unless most of what lies on a plain ground is rectangular."""
+    scan, factor = shrunk(pixels, _SIDE)
+    if min(scan.shape[:2]) < 64 or not (ground := find_ground(scan)):
+        return []
+    rough = [Outline.around(points, directions(points)[0]) for points in find_pieces(scan, ground)]
+    if not rough:
+        return []
+    distances = [
+        cv2.distanceTransform((~each.mask(scan.shape)).view(np.uint8), cv2.DIST_L2, 3) for each in rough
+    ]
+    nearest, bed = np.minimum.reduce(distances) + 1.5, Bed(pixels, ground, factor)
+    fitted = [
+        fit_edges(bed, each.scaled(factor), (nearest < distance).view(np.uint8))
+        for each, distance in zip(rough, distances, strict=True)
+    ]
+    sure = sum(each.area for each, straight in fitted if _is_print(each, straight, pixels))
+    return [each for each, _ in fitted] if sure > 0.5 * sum(each.area for each, _ in fitted) else []
+
+
+def _is_print(outline: Outline, straight: np.ndarray, pixels: np.ndarray) -> bool:
+    """A print may lie against the scanner's frame, where its edge cannot be seen."""
+    height, width = pixels.shape[:2]
+    middles = (outline.corners + np.roll(outline.corners, -1)) / 2
+    room = np.min([middles.real, middles.imag, width - middles.real, height - middles.imag], 0)
+    seen = room > 0.004 * max(height, width)
+    return bool((straight[seen] > 0.6).sum() >= max(2, seen.sum() - 1))
