@@ -38,11 +38,10 @@ def showing_progress(with_bar: bool) -> Iterator[tuple[Callable[[Outcome, int, i
         def finished(outcome: Outcome, done: int, total: int) -> None:
             if outcome.status != "skipped":
                 say(f"[{done}/{total}] {outcome.input}: {_in_words(outcome)}")
-                for note in (
-                    *outcome.notes,
-                    *(f"Kept {file}, which is not as we wrote it." for file in outcome.kept),
-                ):
-                    say(f"  {note}")
+                for line in filter(None, (outcome.sentence, *outcome.notes)):
+                    say(f"  {line}")
+                for line in _of_earlier_files(outcome):
+                    say(f"  {line}")
             bar.update(job, completed=done, total=total, description=f"{done}/{total}")
             said_at.pop(outcome.input, None)
             if outcome.input in rows:
@@ -67,13 +66,23 @@ def showing_progress(with_bar: bool) -> Iterator[tuple[Callable[[Outcome, int, i
 
 
 def _in_words(outcome: Outcome) -> str:
-    if outcome.status == "planned":
-        return f"would write {outcome.result or 'its maps'}"
-    faces = _counted(outcome.faces, "face") + (
-        f", {outcome.untouched} left untouched" if outcome.untouched else ""
-    )
-    written = f", written as {outcome.result}" if outcome.kept and outcome.result else ""
-    return "failed" if outcome.status == "failed" else faces + written
+    if outcome.status == "failed":
+        return "failed"
+    parts = [
+        f"would write {outcome.result or 'its maps'}" if outcome.status == "planned" else _counted(outcome.faces, "face"),
+        outcome.untouched and f"{outcome.untouched} left untouched",
+        outcome.changes and _counted(outcome.changes, "change"),
+        outcome.recipe and "by its recipe",
+        outcome.kept and outcome.result and f"written as {outcome.result}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _of_earlier_files(outcome: Outcome) -> Iterator[str]:
+    yield from (f"Kept {file}, which is yours or changed by you." for file in outcome.kept)
+    yield from (f"Kept {file} from an earlier run." for file in outcome.staying)
+    if outcome.set_aside:
+        yield f"Kept the earlier result as {outcome.set_aside}."
 
 
 def summary_lines(summary: Summary, output: Path, dry_run: bool, verb: str = "restore") -> Iterator[str]:
@@ -95,22 +104,27 @@ def summary_lines(summary: Summary, output: Path, dry_run: bool, verb: str = "re
         yield f"Other files, not read: {others}."
     for folder, count in summary.left_out.items():
         yield f"Left out: {_counted(count, 'file')} among the results in {folder}."
+    yield from _listed(list(summary.notes), "", "")
+    if older := sum(one.older for one in summary.outcomes):
+        yield f"Of those skipped, an earlier release made {older}. To make them again, add --redo-older."
     if dry_run:
         return
     if kept := [file for one in summary.outcomes for file in one.kept]:
         yield f"Kept {_counted(len(kept), 'file')} that you added or changed, with any new result beside it:"
         yield from _listed(kept)
-    if count := sum(one.set_aside for one in summary.outcomes):
-        yield (
-            f"Moved {_counted(count, 'file')} of an earlier release to {output / SET_ASIDE}. It kept no "
-            "hashes, so we cannot tell whether you changed them. Delete them if you did not."
-        )
+    if moved := [f"{one.input}: {one.set_aside}" for one in summary.outcomes if one.set_aside]:
+        yield f"Kept {_counted(len(moved), 'earlier result')} in {output}, with the settings:"
+        yield from _listed(moved, more=f": see {SET_ASIDE}")
     if notes := [f"{one.input}: {note}" for one in summary.outcomes for note in one.notes]:
         yield "Notes:"
         yield from _listed(notes)
-    yield from summary.notes
+    told = [one for one in summary.outcomes if one.sentence and (one.changes or verb != "audit")]
+    if len(summary.outcomes) > 1 and told:
+        yield f"{_counted(len(told), 'photo')} with {'changes of content' if verb == 'audit' else 'repairs'}:"
+        told.sort(key=lambda one: (-one.changes, -one.filled))
+        yield from _listed([f"{one.input}: {one.sentence}" for one in told])
     if worn := [f"{one.input}: --repair {','.join(one.needs)}" for one in summary.outcomes if one.needs]:
-        yield f"{_counted(len(worn), 'photo')} may gain from a repair of the whole print:"
+        yield f"{_counted(len(worn), 'photo')} may gain from a repair, which --repair auto would make:"
         yield from _listed(worn)
     faces = _counted(sum(one.faces for one in summary.outcomes), "face")
     doubtful = [f"{one.input}, face {number}" for one in summary.outcomes for number in one.doubtful]
@@ -122,10 +136,10 @@ def summary_lines(summary: Summary, output: Path, dry_run: bool, verb: str = "re
     yield f"To review the results, open {output / REPORT}"
 
 
-def _listed(lines: list[str]) -> Iterator[str]:
-    yield from (f"  {line}" for line in lines[:_MOST_LISTED])
+def _listed(lines: list[str], indent: str = "  ", more: str = f": see {MANIFEST}") -> Iterator[str]:
+    yield from (indent + line for line in lines[:_MOST_LISTED])
     if len(lines) > _MOST_LISTED:
-        yield f"  and {len(lines) - _MOST_LISTED} more: see {MANIFEST}."
+        yield f"  and {len(lines) - _MOST_LISTED} more{more}."
 
 
 def _counted(number: int, noun: str) -> str:

@@ -1,7 +1,10 @@
 """Which files under a path are inputs."""
 
+import glob
 import os
+import re
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,10 +13,14 @@ from pathlib import Path
 from ..core.errors import InputError, SettingsError
 from ..core.folders import real_path, walk
 from ..media import PICTURE_SUFFIXES
+from ..media.metadata import sidecars_of
 from .layout import FOLDERS, RESERVED, holds_results
 from .manifest import hashes_of, records
 from .ownership import intact
+from .recipes import ENDING, masks_of
 from .settings import is_video
+
+_MEANT_AS_RECIPE = re.compile(r"\.restore(\.ya?ml)?(\.txt)?$", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -30,6 +37,11 @@ class Found:
     left_out: dict[str, int] = field(default_factory=dict)
     """By folder: the pictures and videos that lie among some run's results, and are not that run's."""
 
+    masks: set[Path] = field(default_factory=set)
+    """The real paths of the job's and the recipes'."""
+
+    notes: list[str] = field(default_factory=list)
+
 
 def check_input(path: Path) -> None:
     try:
@@ -38,7 +50,7 @@ def check_input(path: Path) -> None:
         raise InputError(f"Cannot read {path}: {(error.strerror or 'it is missing').lower()}.") from error
 
 
-def find_inputs(path: Path, output: Path, *masks: str) -> Found:
+def find_inputs(path: Path, output: Path, masks: Collection[Path] = ()) -> Found:
     check_input(path)
     own = [real_path(output / name) for name in RESERVED]
     if any(map(real_path(path).is_relative_to, own)):
@@ -46,8 +58,11 @@ def find_inputs(path: Path, output: Path, *masks: str) -> Found:
             f"{path} is among the results in {output}, and could be overwritten. Choose another -o."
         )
     if not path.is_dir():
-        return Found(real_path(path.parent), [path.name])
-    found, inside = Found(real_path(path)), tuple(f"{place}{os.sep}" for place in own)
+        found = Found(real_path(path.parent), [path.name], masks={*masks})
+        beside = path.parent.glob(f"{glob.escape(path.stem)}.*")
+        _note_recipes(found, [one.name for one in beside if _MEANT_AS_RECIPE.search(one.name)])
+        return found
+    found, inside = Found(real_path(path), masks={*masks}), tuple(f"{place}{os.sep}" for place in own)
     is_output, owned_in = cache(_is_output), cache(_owned_in)
 
     def keep(entry: Path, real: Path) -> bool:
@@ -66,23 +81,32 @@ def find_inputs(path: Path, output: Path, *masks: str) -> Found:
                 return False
         return True
 
-    mask_files, sidecars = {real_path(Path(mask)) for mask in masks if mask}, []
+    candidates, recipes, others = [], [], []
     for name, real in walk(path, keep):
-        if real is None or (_is_input(name) and real not in mask_files):
-            found.names.append(name)
-        elif (extension := Path(name).suffix.lower()) == ".xmp":
-            sidecars.append(name[:-4])
+        if real is None or _is_input(name):
+            candidates.append((name, real))
         else:
-            found.passed_over[extension] += 1
+            (recipes if _MEANT_AS_RECIPE.search(name) else others).append(name)
+    _note_recipes(found, recipes)
+    with_recipe = {name.removesuffix(ENDING) for name in recipes}
+    found.names = [name for name, real in candidates if real not in found.masks or name in with_recipe]
     if not found.names:
         besides = "".join(
             f", but for {count} among the results in {at}" for at, count in found.left_out.items()
         )
         raise InputError(f"There is no picture or video in {path} or below it{besides}.")
-    described = {base for name in found.names for base in (name, name.rpartition(".")[0])} if sidecars else ()
-    found.passed_over.update(".xmp" for base in sidecars if base not in described)
+    described = {side for name in found.names for side in sidecars_of(found.root / name)} if others else ()
+    found.passed_over.update(Path(name).suffix.lower() for name in others if found.root / name not in described)
     found.names.sort()
     return found
+
+
+def _note_recipes(found: Found, names: list[str]) -> None:
+    for name in names:
+        if name.endswith(ENDING) and os.path.lexists(found.root / name.removesuffix(ENDING)):
+            found.masks.update(masks_of(found.root / name))
+        else:
+            found.notes.append(f"{name} was not used: a recipe has its photo's whole name, as in a.jpg{ENDING}.")
 
 
 def _is_input(name: str) -> bool:

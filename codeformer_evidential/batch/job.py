@@ -2,28 +2,26 @@
 
 import hashlib
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from ..core.distributed import Processes
 from ..core.errors import CodeFormerError, OutputError
-from ..core.files import PARTIAL_SUFFIX, sha256_of, writing
+from ..core.files import append, move, sha256_of, writing
+from ..core.locks import only_writer
 from ..restore.restorer import Restorer
 from ..restore.settings import Settings
 from .clip import VideoWork
 from .context import Context
 from .discovery import Found, find_inputs
-from .entry import Work, failed, foresee, handle
-from .layout import FOLDERS, LOCK, MANIFEST, REPORT, holds_results
+from .entry import Entry, Work, WorkFor, failed, foresee, handle
+from .layout import FOLDERS, LOCK, MANIFEST, REPORT, SET_ASIDE, holds_results
 from .manifest import Journal, consolidate, has_journals, records
-from .ownership import check_still_there, set_aside, staging
+from .ownership import check_still_there, set_aside, staging, sweep
 from .photo import PhotoWork
 from .report import write_report
-from .schedule import Schedule, Task, schedule
+from .schedule import Schedule, schedule
 from .settings import OutputSettings, VideoSettings, is_video
 from .summary import Outcome, Summary
 from .workers import as_finished
@@ -65,43 +63,44 @@ def run_job(
     processes: Processes,
     progress: Progress | None,
     dry_run: bool,
-    work_for: Callable[[Context, str], Work] = restoring,
+    work_for: WorkFor = restoring,
 ) -> Summary:
     """The first process plans and keeps the manifest; every process does its share of the inputs."""
-    output, notes = context.output, list[str]()
+    output, notes, waiting = context.output, list[str](), list[str]()
     with ExitStack() as ownership:
 
         def prepare() -> Schedule:
-            settings = context.settings
-            masks = context.pipeline.task.mask_path(settings)[1], settings.scratch_mask, settings.keep_mask
-            found = source if isinstance(source, Found) else find_inputs(source, output, *masks)
+            found = source if isinstance(source, Found) else find_inputs(source, output, context.mask_files)
             if not dry_run:
-                ownership.enter_context(_owning(output, notes))
-            planned = schedule(found, output, context.layout, context.recipe)
+                ownership.enter_context(_owning(output, notes, waiting))
+            planned = schedule(found, output, context.layout)
+            waiting.extend(entry.name for entry in planned.entries if not entry.packed)
             if planned.roots and not dry_run:
                 consolidate(output, planned.updated)
             return planned
 
-        def step(task: Task) -> Outcome:
-            work = work_for(context, task.name)
-            return foresee(work, task) if dry_run else handle(work, journal, task)
+        def step(entry: Entry) -> Outcome:
+            return foresee(context, work_for, entry) if dry_run else handle(context, work_for, journal, entry)
 
         def share() -> tuple[list[Outcome], dict[str, float]]:
             if not (dry_run or (output / LOCK).exists()):
                 raise OutputError(f"{output} must be one folder that all the machines share.")
-            tasks = planned.tasks[processes.rank :: processes.count]
-            return _work_through(step, tasks, context, progress), dict(context.clock.seconds)
+            entries = planned.entries[processes.rank :: processes.count]
+            return _work_through(step, entries, context, progress), dict(context.clock.seconds)
 
         planned, journal = processes.leader(prepare), Journal(output, processes.rank)
+        found, context.single = planned.found, isinstance(source, Path) and not source.is_dir()
+        context.mask_files |= found.masks
         shares = processes.each(share)
+        waiting.clear()
         outcomes = [one for outcomes, _ in shares for one in outcomes]
         if processes.leads and not dry_run:
-            outcomes = _confirmed(outcomes, str(planned.tasks[0].root), output, journal)
+            outcomes = _confirmed(outcomes, str(found.root), output, journal)
     return Summary(
         outcomes=tuple(sorted(outcomes, key=lambda one: one.input)),
-        passed_over=planned.passed_over,
-        left_out=planned.left_out,
-        notes=tuple(notes),
+        passed_over=dict(found.passed_over),
+        left_out=found.left_out,
+        notes=(*found.notes, *notes),
         seconds={
             stage: max(s.get(stage, 0) for _, s in shares) for _, seconds in shares for stage in seconds
         },
@@ -109,14 +108,14 @@ def run_job(
 
 
 def _work_through(
-    step: Callable[[Task], Outcome], tasks: list[Task], context: Context, progress: Progress | None
+    step: Callable[[Entry], Outcome], entries: list[Entry], context: Context, progress: Progress | None
 ) -> list[Outcome]:
     outcomes = []
-    with closing(as_finished(step, tasks, context.threads, context.stop)) as finishing:
+    with closing(as_finished(step, entries, context.threads, context.stop)) as finishing:
         for outcome in finishing:
             outcomes.append(outcome)
             if progress:
-                progress(outcome, len(outcomes), len(tasks))
+                progress(outcome, len(outcomes), len(entries))
     return outcomes
 
 
@@ -125,7 +124,7 @@ def _confirmed(outcomes: list[Outcome], root: str, output: Path, journal: Journa
     check_still_there(output)
     lost = {one.input for one in outcomes if one.status != "failed"}
     if has_journals(output):
-        for line in records(output):
+        for line in records(output, trusted=True):
             if line["root"] != root or line["input"] not in lost:
                 continue
             if all(os.path.lexists(f"{output}{os.sep}{file}") for file in line["files"]):
@@ -146,22 +145,14 @@ def _confirmed(outcomes: list[Outcome], root: str, output: Path, journal: Journa
 
 
 @contextmanager
-def _owning(output: Path, notes: list[str]) -> Iterator[None]:
+def _owning(output: Path, notes: list[str], waiting: list[str]) -> Iterator[None]:
     """Keep other runs out of the folder, and leave its manifest and report up to date."""
-    with ExitStack() as lock:
-        with writing(output):
-            if (output / REPORT).exists() and not (holds_results(output) or _is_our_report(output / REPORT)):
-                raise OutputError(
-                    f"{output / REPORT} is not ours, and would be overwritten. Choose another -o."
-                )
-            output.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.enter_context(FileLock(output / LOCK, timeout=0))
-            except Timeout as error:
-                raise OutputError(
-                    f"Another run is writing to {output}. Wait, or choose another -o."
-                ) from error
-        killed = has_journals(output)
+    with writing(output):
+        if (output / REPORT).exists() and not (holds_results(output) or _is_our_report(output / REPORT)):
+            raise OutputError(f"{output / REPORT} is not ours, and would be overwritten. Choose another -o.")
+        output.mkdir(parents=True, exist_ok=True)
+    with only_writer(output, LOCK):
+        killed, known = has_journals(output), {(line["input"], line["root"]) for line in records(output)}
         consolidate(output)
         try:
             yield
@@ -169,24 +160,23 @@ def _owning(output: Path, notes: list[str]) -> Iterator[None]:
             # On a full disk this fails too, and the journals keep what was done.
             with suppress(CodeFormerError):
                 check_still_there(output)
-                _close(output, notes, killed)
+                begun = {line["input"] for line in records(output, True) if (line["input"], line["root"]) not in known}
+                _close(output, notes, killed, [name for name in waiting if name not in begun])
             raise
-        _close(output, notes, killed)
+        _close(output, notes, killed, [])
 
 
-def _close(output: Path, notes: list[str], killed: bool) -> None:
+def _close(output: Path, notes: list[str], killed: bool, waiting: list[str]) -> None:
     changed = killed or has_journals(output)
     consolidate(output)
     with staging(output) as staged, writing(output / REPORT):
-        write_report(staged.folder, records(output))
-        with (page := staged.folder / REPORT).open("ab") as file:
-            file.write(_seal(sha256_of(page)))
+        write_report(staged.folder, records(output, trusted=True), waiting)
+        append(page := staged.folder / REPORT, _seal(sha256_of(staged.folder / REPORT)))
         if os.path.lexists(output / REPORT) and not _is_our_report(output / REPORT):
-            notes.append(
-                f"The earlier {REPORT} may hold changes of yours, and is now {set_aside(output, REPORT)}."
-            )
-        page.replace(output / REPORT)
-    _sweep(output, below=changed)
+            moved = set_aside(output, [REPORT])
+            notes.append(f"The earlier {REPORT} may hold changes of yours, and is now {moved}.")
+        move(page, output / REPORT)
+    sweep(output, (*FOLDERS, SET_ASIDE) if changed else ())
 
 
 def _seal(sha256: str) -> bytes:
@@ -198,16 +188,3 @@ def _is_our_report(path: Path) -> bool:
     page = memoryview(path.read_bytes() if path.is_file() else b"")
     size = len(_seal("0" * 64))
     return page[-size:] == _seal(hashlib.sha256(page[:-size]).hexdigest())
-
-
-def _sweep(output: Path, below: bool) -> None:
-    """Remove what a killed run half wrote, and folders that stale results have left empty."""
-    walks = (os.walk(output / name, topdown=False) for name in FOLDERS if below)
-    folders = [Path(folder) for each in walks for folder, _, _ in each]
-    for folder in output, *folders:
-        with suppress(OSError):
-            for path in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-    for folder in folders:
-        with suppress(OSError):
-            folder.rmdir()

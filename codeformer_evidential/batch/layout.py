@@ -7,12 +7,12 @@ from pathlib import Path
 
 FINAL, CROPPED, RESTORED, UNCERTAINTY = "final_results", "cropped_faces", "restored_faces", "uncertainty"
 PHOTO_HEATMAPS, ALTERNATIVES, REPAIRS, PREVIEWS = "photo_heatmaps", "alternatives", "repairs", "previews"
-FOLDERS = (FINAL, CROPPED, RESTORED, UNCERTAINTY, PHOTO_HEATMAPS, ALTERNATIVES, REPAIRS, PREVIEWS)
-SET_ASIDE = "earlier_results"
+PROOFS, SET_ASIDE = "proofs", "earlier_results"
+FOLDERS = (FINAL, CROPPED, RESTORED, UNCERTAINTY, PHOTO_HEATMAPS, ALTERNATIVES, REPAIRS, PREVIEWS, PROOFS)
 MANIFEST, REPORT, LOCK = "manifest.jsonl", "report.html", ".codeformer-evidential.lock"
 RESERVED = (*FOLDERS, SET_ASIDE, MANIFEST, REPORT)
 
-EXTENSIONS = (".png", ".npz", ".tiff", ".webp", ".jpg", ".mp4")
+EXTENSIONS = (".png", ".npz", ".tiff", ".webp", ".jpg", ".mp4", ".pdf", ".json")
 
 
 def holds_results(folder: Path) -> bool:
@@ -36,8 +36,11 @@ class Layout:
     def longest_addition(self) -> str:
         return f"_0000{self._ending}_alt64.tiff"
 
-    def result(self, stem: str) -> str:
-        return f"{RESTORED if self.aligned else FINAL}/{stem}{self._ending}.{self.format}"
+    def result(self, stem: str, format: str = "") -> str:
+        return f"{RESTORED if self.aligned else FINAL}/{stem}{self._ending}.{format or self.format}"
+
+    def proof(self, stem: str) -> str:
+        return f"{PROOFS}/{stem}{self._ending}.pdf"
 
     def video(self, stem: str) -> str:
         return f"{stem}{self._ending}.mp4"
@@ -71,6 +74,6 @@ class Layout:
 def _patterns(aligned: bool, ending: str) -> dict[str, re.Pattern[str]]:
     ending, number = re.escape(ending), "" if aligned else r"_\d{2,}"
     endings = dict.fromkeys((RESTORED, UNCERTAINTY), number + ending)
-    endings |= {ALTERNATIVES: rf"{number}{ending}_alt\d+", REPAIRS: ending}
+    endings |= {ALTERNATIVES: rf"{number}{ending}_alt\d+", REPAIRS: ending, PROOFS: ending}
     endings |= {} if aligned else {FINAL: ending, PHOTO_HEATMAPS: ending, CROPPED: number}
     return {name: re.compile(rf"(.+){end}\.\w+", re.DOTALL | re.IGNORECASE) for name, end in endings.items()}

@@ -1,33 +1,40 @@
-"""Whose a file is. We replace or delete one only if its hash says that we wrote it."""
+"""Placing one input's files. We replace or delete one only if its hash in the manifest says that it is ours."""
 
 import errno
-import hashlib
-import io
+import json
 import os
 import shutil
 import stat
-import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO
 from uuid import uuid4
 
 from ..core.errors import OutputError
-from ..core.files import PARTIAL_SUFFIX, atomic_path, sha256_of, writing
+from ..core.files import (
+    EXFAT_TICK,
+    PARTIAL_SUFFIX,
+    PRIVATE,
+    SECOND,
+    hash_of,
+    move,
+    new_file,
+    remove_file,
+    set_stamp,
+    sha256_of,
+    stamp_of,
+    write_file,
+    writing,
+)
+from ..core.folders import real_path
 from .layout import LOCK, PREVIEWS, SET_ASIDE
+from .manifest import Record, hashes_of
 from .naming import stand_ins
 
-_SECOND, _EXFAT_TICK = 10**9, 10**7
 _LAST_BYTES = {".png": b"IEND\xaeB`\x82", ".jpg": b"\xff\xd9"}
-
-
-def hash_of(path: Path) -> str | None:
-    """None for what is missing, unreadable or no regular file."""
-    with suppress(OSError):
-        return sha256_of(path) if stat.S_ISREG(path.stat().st_mode) else None
-    return None
 
 
 def intact(path: str, sha256: str | None, restamp: bool = False) -> bool:
@@ -40,26 +47,14 @@ def intact(path: str, sha256: str | None, restamp: bool = False) -> bool:
         status = os.stat(path)  # noqa: PTH116 (a `Path` costs more than the call)
         if sha256 is None:
             return _seems_whole(Path(path), status)
-        stamp = _stamp(sha256, status.st_size)
-        if status.st_mtime_ns % _SECOND in (stamp, stamp - stamp % _EXFAT_TICK):
+        stamp = stamp_of(f"{sha256}{status.st_size}")
+        if status.st_mtime_ns % SECOND in (stamp, stamp - stamp % EXFAT_TICK):
             return True
     except OSError:
         return False
     if (same := hash_of(Path(path)) == sha256) and restamp:
-        _set_stamp(Path(path), sha256)
+        set_stamp(Path(path), f"{sha256}{status.st_size}")
     return same
-
-
-def _stamp(sha256: str, size: int) -> int:
-    """In Windows' steps of 100 ns, and never so small that a time in whole seconds passes for it."""
-    return _EXFAT_TICK + zlib.crc32(f"{sha256}{size}".encode()) % 9_900_000 * 100
-
-
-def _set_stamp(path: Path, sha256: str) -> None:
-    with suppress(OSError):
-        status = path.stat()
-        second = status.st_mtime_ns // _SECOND * _SECOND
-        os.utime(path, ns=(status.st_atime_ns, second + _stamp(sha256, status.st_size)))
 
 
 def _seems_whole(path: Path, status: os.stat_result) -> bool:
@@ -73,30 +68,22 @@ def _seems_whole(path: Path, status: os.stat_result) -> bool:
         return _LAST_BYTES[path.suffix] in file.read()
 
 
-def set_aside(output: Path, name: str) -> str:
-    """Move a file that is probably ours out of the way, and give its new name."""
-    target = next(one for one in stand_ins(f"{SET_ASIDE}/{name}") if not os.path.lexists(output / one))
-    with writing(output / target):
-        (output / target).parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(output / name, output / target)
-    return target
+def set_aside(output: Path, names: list[str], line: Record | None = None) -> str:
+    """Move files to the first of `earlier_results`, `earlier_results/2`, ... that has room for them all.
 
-
-class _Hashing(io.RawIOBase):
-    """Hashes what is written through it, unless the writer goes back."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.digest: Any = hashlib.sha256()
-
-    def write(self, data: Any) -> int:
-        if self.digest:
-            self.digest.update(data)
-        return self._file.write(data)
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self.digest = None
-        return self._file.seek(offset, whence)
+    Their `line` goes with them. Gives the first one's new name.
+    """
+    noted = [f"settings/{line['stem']}.json"] if line else []
+    folders = (f"{SET_ASIDE}/{number}" if number > 1 else SET_ASIDE for number in count(1))
+    folder = next(
+        one for one in folders if not any(os.path.lexists(output / one / name) for name in (*noted, *names))
+    )
+    for name in noted:
+        text = json.dumps(line, indent=1, ensure_ascii=False)
+        write_file(output / folder / name, text.encode(errors="backslashreplace"), "earlier settings")
+    for name in names:
+        _move(output / name, output / folder / name)
+    return f"{folder}/{names[0]}"
 
 
 @dataclass
@@ -109,11 +96,14 @@ class Placement:
     hashes: dict[str, str] = field(default_factory=dict)
     """By the names that they get."""
 
+    staying: dict[str, list[str]] = field(default_factory=dict)
+    """By suffix: ours, from earlier runs."""
+
     stale: list[str] = field(default_factory=list)
     """Ours, and no longer wanted."""
 
-    unproven: list[str] = field(default_factory=list)
-    """Probably ours, but older than hashes. They are set aside."""
+    aside: list[str] = field(default_factory=list)
+    """Ours, or probably so, but they cannot be made again."""
 
     kept: list[str] = field(default_factory=list)
     """The user's, or changed by the user."""
@@ -124,7 +114,7 @@ class Staging:
 
     def __init__(self, output: Path) -> None:
         self._output, self.folder = output, output / f".{uuid4().hex}{PARTIAL_SUFFIX}"
-        self._paths, self._hashes = dict[str, Path](), dict[str, str]()
+        self._paths: dict[str, Path] = {}
 
     def path(self, name: str) -> Path:
         """Where to write the file that will be `name`."""
@@ -132,53 +122,62 @@ class Staging:
 
     def write(self, name: str, write: Callable[[BinaryIO], object]) -> None:
         with writing(self._output / name), self.path(name).open("wb") as file:
-            write(cast(BinaryIO, hashing := _Hashing(file)))
-        if hashing.digest:
-            self._hashes[name] = hashing.digest.hexdigest()
+            write(file)
 
     def adopt(self, names: list[str]) -> None:
         """Files that were written below `folder` under their own names."""
         self._paths |= {name: self.folder / name for name in names}
 
-    def plan(self, owned: Mapping[str, Collection[str]], replaced: Collection[str]) -> Placement:
-        """`owned` has the input's earlier files, each with the hashes that it may have."""
-        placement, output = Placement(), self._output
+    def plan(
+        self, line: Record, staying: dict[str, list[str]], expendable: set[str], inputs: Collection[Path]
+    ) -> Placement:
+        """`line` has the input's earlier files. `inputs` are the real paths of files that the job reads."""
+        placement, output, owned = Placement(), self._output, hashes_of(line)
         # Before hashes, an input's previews were written last. So a later file has been retouched.
         previews = [output / name for name in owned if name.startswith(f"{PREVIEWS}/") and not owned[name]]
         written = max((path.stat().st_mtime_ns for path in previews if path.is_file()), default=0)
 
         def may_go(name: str, successor: Path | None) -> bool:
             path = output / name
-            if not os.path.lexists(path) or _adds_nothing(path, successor):
+            if not os.path.lexists(path):
                 return True
-            if owned.get(name) and hash_of(path) in owned[name]:
-                return True
-            unproven = name in owned and not owned[name] and path.is_file()
-            unproven = unproven and path.stat().st_mtime_ns <= written
-            (placement.unproven if unproven else placement.kept).append(name)
-            return unproven
+            if real_path(path) not in inputs:
+                if _adds_nothing(path, successor):
+                    return True
+                if owned.get(name) and (sha256 := hash_of(path)) in owned[name]:
+                    if name not in expendable or sha256 != (line.get("hashes") or {}).get(name):
+                        placement.aside += [name] * (not name.startswith(f"{PREVIEWS}/"))
+                    return True
+                if owned.get(name) == [] and path.is_file() and path.stat().st_mtime_ns <= written:
+                    placement.aside.append(name)
+                    return True
+            placement.kept.append(name)
+            return False
 
         for name, staged in self._paths.items():
             with writing(output / name), staged.open("rb+") as file:
                 os.fsync(file.fileno())
                 placement.names[name] = target = next(one for one in stand_ins(name) if may_go(one, staged))
-                placement.hashes[target] = self._hashes.get(name) or sha256_of(staged)
-        others = sorted({*replaced} - {*placement.hashes, *placement.kept})
-        placement.stale = [name for name in others if may_go(name, None) and name not in placement.unproven]
+                placement.hashes[target] = sha256_of(staged)
+        settled = {*placement.hashes, *placement.kept}
+        for suffix, names in staying.items():
+            if left := [name for name in dict.fromkeys(names) if name not in settled and (output / name).exists()]:
+                placement.staying[suffix] = left
+        others = sorted(owned.keys() - settled.union(*placement.staying.values()))
+        placement.stale = [name for name in others if may_go(name, None) and name not in placement.aside]
         return placement
 
-    def place(self, placement: Placement) -> None:
+    def place(self, placement: Placement, line: Record) -> str:
+        """Gives where the earlier result, which `line` describes, was set aside, if it was."""
         output = self._output
-        for name in placement.unproven:
-            set_aside(output, name)
+        aside = set_aside(output, placement.aside, line) if placement.aside else ""
         for name, target in placement.names.items():
-            with writing(output / target):
-                (output / target).parent.mkdir(parents=True, exist_ok=True)
-                _move(self._paths[name], output / target)
-            _set_stamp(output / target, placement.hashes[target])
+            size = self._paths[name].stat().st_size
+            _move(self._paths[name], output / target)
+            set_stamp(output / target, f"{placement.hashes[target]}{size}")
         for name in placement.stale:
-            with writing(output / name):
-                (output / name).unlink(missing_ok=True)
+            remove_file(output / name, PRIVATE)
+        return aside
 
 
 @contextmanager
@@ -190,6 +189,18 @@ def staging(output: Path) -> Iterator[Staging]:
         yield staged
     finally:
         shutil.rmtree(staged.folder, ignore_errors=True)
+
+
+def sweep(output: Path, folders: Collection[str]) -> None:
+    """Remove what a killed run half wrote, and those below `folders` that stale results have left empty."""
+    below = [Path(folder) for name in folders for folder, _, _ in os.walk(output / name, topdown=False)]
+    for folder in output, *below:
+        with suppress(OSError):
+            for path in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for folder in below:
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def check_still_there(output: Path) -> None:
@@ -208,12 +219,15 @@ def _adds_nothing(path: Path, successor: Path | None) -> bool:
     return False
 
 
-def _move(staged: Path, target: Path) -> None:
-    try:
-        staged.replace(target)
-    except OSError as error:
-        # A subfolder may be a link to another disk.
-        if error.errno != errno.EXDEV:
-            raise
-        with atomic_path(target) as partial:
-            shutil.copyfile(staged, partial)
+def _move(source: Path, target: Path) -> None:
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            move(source, target)
+        except OSError as error:
+            # A subfolder may be a link to another disk.
+            if error.errno != errno.EXDEV:
+                raise
+            with new_file(target, PRIVATE) as partial:
+                shutil.copyfile(source, partial)
+            source.unlink()

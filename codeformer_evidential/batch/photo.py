@@ -9,63 +9,74 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..core.console import Monitor
+from ..core.console import UNHEARD, Monitor
 from ..media import Metadata, Picture, read_picture
 from ..media.reading import stored_size
 from ..media.writing import check_fits, write_into
 from ..restore.heatmaps import face_heatmap, overview, photo_heatmap
 from ..restore.provenance import provenance_of
 from ..restore.results import Face, Result
-from .entry import Work
+from .entry import Entry, Work
 from .layout import RESTORED, UNCERTAINTY
 from .manifest import Record
 from .ownership import Staging
 from .report import preview_files, write_previews
-from .schedule import Task
 
 MAPS_FORMAT_VERSION = 1
 
 
 class PhotoWork(Work):
-    def result(self, task: Task) -> str | None:
-        return self.context.layout.result(task.stem)
+    def result(self, entry: Entry) -> str | None:
+        return self.context.layout.result(entry.stem)
 
-    def admit(self, task: Task) -> int:
-        size = stored_size(task.path, self.context.settings.max_megapixels)
-        check_fits(enlarged := self.context.result_size(size), self.context.saving.format)
+    def admit(self, entry: Entry) -> int:
+        size = stored_size(entry.path, self.context.settings.max_megapixels)
+        enlarged = self.context.result_size(size)
+        for format in self.context.saving.formats:
+            check_fits(enlarged, format)
         return math.prod(size) + math.prod(enlarged)
 
-    def make(self, task: Task, staged: Staging, monitor: Monitor) -> Record:
-        result, saving = self.run(task, monitor), self.context.saving
-        with monitor.stage("write"):
-            # First, because its format may refuse it.
-            if name := self.result(task):
-                staged.write(name, partial(self._write_final, result.picture, monitor))
-            result = overview(result)
-            for name, picture in self.pictures(result, task.stem, monitor):
-                staged.write(name, partial(write_into, picture=picture, format="png"))
-            for face in result.faces:
-                name = self.context.layout.face(UNCERTAINTY, task.stem, face.number, ".npz")
-                staged.write(name, partial(_write_maps, face))
-            previews = write_previews(result, staged.folder, task.stem, strip_metadata=saving.strip_metadata)
-            staged.adopt(preview_files(previews))
-        faces, needs = [face.record() for face in result.faces], self.needs(result)
-        return {"faces": faces, "previews": previews, "notes": list(result.source.notes), "needs": needs}
+    def rehearse(self, entry: Entry) -> None:
+        """Only the decoded photo shows which way up a mask must be."""
+        self.admit(entry)
+        if self.context.masks:
+            self.read(entry, UNHEARD)
 
-    def _write_final(self, picture: Picture, monitor: Monitor, file: BinaryIO) -> None:
-        saving = self.context.saving
-        if saving.strip_metadata:
-            picture = replace(picture, metadata=picture.metadata.stripped())
-        write_into(file, picture, saving.format, partial(monitor.advance, "write"))
+    def make(self, entry: Entry, staged: Staging, monitor: Monitor) -> Record:
+        result, saving, layout = self.run(entry, monitor), self.context.saving, self.context.layout
+        record = result.record()
+        with monitor.stage("write"):
+            # First, because a format may refuse it.
+            for format in saving.formats if self.result(entry) else ():
+                write = partial(write_into, format=format, advance=partial(monitor.advance, "write"))
+                staged.write(layout.result(entry.stem, format), partial(write, picture=self._public(result.picture)))
+            result = overview(result)
+            for name, picture in self.pictures(result, entry.stem, monitor):
+                staged.write(name, partial(write_into, picture=self._public(picture), format="png"))
+            for face in result.faces:
+                staged.write(layout.face(UNCERTAINTY, entry.stem, face.number, ".npz"), partial(_write_maps, face))
+            previews = write_previews(result, staged.folder, entry.stem, strip_metadata=saving.strip_metadata)
+            staged.adopt(preview_files(previews))
+        return record | {"previews": previews, "needs": self.needs(result)}
+
+    def _public(self, picture: Picture) -> Picture:
+        stripping = self.context.saving.strip_metadata
+        return replace(picture, metadata=picture.metadata.stripped()) if stripping else picture
 
     def needs(self, result: Result) -> list[str]:
-        return list(self.context.pipeline.task.needs(result.source, result.settings))
+        return list(self.context.pipeline.needs(result.source, self.context.settings))
 
-    def run(self, task: Task, monitor: Monitor) -> Result:
-        settings = self.context.settings
+    def read(self, entry: Entry, monitor: Monitor) -> Picture:
+        context = self.context
         with monitor.stage("read"):
-            picture = read_picture(task.path, settings.max_megapixels, partial(monitor.advance, "read"))
-        return replace(self.context.pipeline, monitor=monitor).restore(picture, settings)
+            picture = read_picture(entry.path, context.settings.max_megapixels, partial(monitor.advance, "read"))
+        context.check_masks(picture.size)
+        return picture
+
+    def run(self, entry: Entry, monitor: Monitor) -> Result:
+        context = self.context
+        result = replace(context.pipeline, monitor=monitor).restore(self.read(entry, monitor), context.settings)
+        return result
 
     def pictures(self, result: Result, stem: str, monitor: Monitor) -> Iterator[tuple[str, Picture]]:
         """All but the final one, by name. Each is made as it is asked for."""
@@ -74,7 +85,7 @@ class PhotoWork(Work):
         record = whole or provenance_of(self.context.pipeline, result)
 
         def marked(pixels: np.ndarray, metadata: Metadata, altered: object, *faces: Record) -> Picture:
-            if altered and not self.context.saving.strip_metadata:
+            if altered:
                 metadata = metadata.with_provenance(replace(record, faces=faces, size=pixels.shape[1::-1]))
             return Picture(pixels, metadata=metadata)
 
@@ -85,7 +96,7 @@ class PhotoWork(Work):
         for done, face in enumerate(result.faces, 1):
             number, in_crop, altered = face.number, _in_crop(face), record.repairs or not face.untouched
             if not layout.aligned:
-                yield layout.crop(stem, number), marked(face.crop, colours, record.repairs)
+                yield layout.crop(stem, number), Picture(face.crop, metadata=colours)
                 yield layout.face(RESTORED, stem, number), marked(face.restored, colours, altered, in_crop)
             yield (
                 layout.face(UNCERTAINTY, stem, number),

@@ -9,19 +9,33 @@ from typing import Literal
 from ..core.errors import SettingsError
 from ..core.options import check_options, option
 
+_FORMATS = {"png": "png", "tiff": "tiff", "tif": "tiff", "webp": "webp", "jpg": "jpg", "jpeg": "jpg"}
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class OutputSettings:
-    format: Literal["png", "tiff", "webp", "jpg"] = option(
-        "png", "Type of the final pictures. png and tiff keep 16 bits; only jpg is lossy."
+    format: str = option(
+        "png",
+        "png, tiff, webp or jpg, or several, as in tiff,jpg. png and tiff keep 16 bits; only jpg is lossy.",
     )
+    proof: bool = option(False, "Also write a PDF page for the client: before, after, and what is a guess.")
     strip_metadata: bool = option(
         False, "Leave out dates, captions, places and all else but the colour profile and the mark of AI."
     )
     suffix: str = option("", "Add _SUFFIX to the results' names. Results with another suffix are kept.")
+    redo_older: bool = option(False, "Also make the results of earlier releases again. Theirs are kept.")
+
+    @property
+    def formats(self) -> list[str]:
+        return self.format.split(",")
 
     def __post_init__(self) -> None:
         check_options(self)
+        text = ",".join(self.format) if isinstance(self.format, list | tuple) else str(self.format)
+        names = [_FORMATS.get(name, "") for name in re.findall(r"[^,;+.\s]+", text.lower())]
+        if not names or not all(names):
+            raise SettingsError(f"format is {self.format!r}, but must be some of png, tiff, webp and jpg.")
+        object.__setattr__(self, "format", ",".join(dict.fromkeys(names)))
         plain = isinstance(self.suffix, str) and not re.search(r'[\x00-\x1f/\\:*?"<>|]', self.suffix)
         if not plain or len(os.fsencode(self.suffix)) > 100:
             raise SettingsError(

@@ -25,13 +25,29 @@ class Outcome:
     """The numbers of the restored faces that are largely a guess."""
 
     notes: tuple[str, ...] = ()
-    """What the user should know about how the input was read."""
+    """What the user should know about how the input was read and repaired."""
 
     kept: tuple[str, ...] = ()
     """Files that would have been replaced or deleted, had they still been as we wrote them."""
 
-    set_aside: int = 0
-    """How many of its earlier files, which had no hashes, were moved to `earlier_results`."""
+    set_aside: str = ""
+    """Where its earlier result was moved, and why, if that cannot be made again."""
+
+    staying: tuple[str, ...] = ()
+    """Its earlier results in other formats."""
+
+    filled: float = 0
+    """The share of the photo."""
+
+    changes: int = 0
+    """In an audit: how many changes of content there are."""
+
+    sentence: str = ""
+    """What was done to a photo that was repaired, or what an audit found."""
+
+    recipe: bool = False
+    older: bool = False
+    """Its result is from an earlier release."""
 
     needs: tuple[str, ...] = ()
     """The repairs that it looks as if it needs, and did not get."""

@@ -1,7 +1,7 @@
 """One writer to a folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -10,8 +10,8 @@ from .errors import OutputError
 
 
 @contextmanager
-def only_writer(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", timeout=0)
+def only_writer(folder: Path, name: str = ".lock") -> Iterator[None]:
+    lock = FileLock(folder / name, timeout=0)
     try:
         lock.acquire()
     except Timeout as error:
@@ -22,3 +22,6 @@ def only_writer(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        # It also marks the folder as ours, and on Windows the release deletes it.
+        with suppress(OSError):
+            (folder / name).touch(exist_ok=False)
