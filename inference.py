@@ -1,8 +1,6 @@
 """The same as `codeformer-evidential restore`."""
 
-import sys
-
-from codeformer_evidential.cli import main
+from codeformer_evidential.cli import launch
 
 if __name__ == "__main__":
-    sys.exit(main(["restore", *sys.argv[1:]]))
+    launch("restore")

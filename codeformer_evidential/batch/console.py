@@ -69,7 +69,9 @@ def _in_words(outcome: Outcome) -> str:
     if outcome.status == "failed":
         return "failed"
     parts = [
-        f"would write {outcome.result or 'its maps'}" if outcome.status == "planned" else _counted(outcome.faces, "face"),
+        f"would write {outcome.result or 'its maps'}"
+        if outcome.status == "planned"
+        else _counted(outcome.faces, "face"),
         outcome.untouched and f"{outcome.untouched} left untouched",
         outcome.changes and _counted(outcome.changes, "change"),
         outcome.recipe and "by its recipe",

@@ -56,8 +56,16 @@ class Context(Monitor):
         video: VideoSettings,
         task: str = "",
     ) -> None:
-        self.restorer, self.output, self.saving, self.video, self._task = restorer, output, saving, video, task
-        masks = {key: read_mask(mask, settings.max_megapixels) for key in MASKS if (mask := getattr(settings, key))}
+        self.restorer, self.output, self.saving, self.video, self._task = (
+            restorer,
+            output,
+            saving,
+            video,
+            task,
+        )
+        masks = {
+            key: read_mask(mask, settings.max_megapixels) for key in MASKS if (mask := getattr(settings, key))
+        }
         if "scratch_mask" in masks:
             masks["scratch_mask"].check_fillable()
         self._settle(replace(settings, **masks))  # type: ignore[arg-type]

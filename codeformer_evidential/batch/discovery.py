@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core.errors import InputError, SettingsError
-from ..core.folders import real_path, walk
+from ..core.folders import check_input, real_path, walk
 from ..media import PICTURE_SUFFIXES
 from ..media.metadata import sidecars_of
 from .layout import FOLDERS, RESERVED, holds_results
@@ -41,13 +41,6 @@ class Found:
     """The real paths of the job's and the recipes'."""
 
     notes: list[str] = field(default_factory=list)
-
-
-def check_input(path: Path) -> None:
-    try:
-        path.stat()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {(error.strerror or 'it is missing').lower()}.") from error
 
 
 def find_inputs(path: Path, output: Path, masks: Collection[Path] = ()) -> Found:
@@ -96,7 +89,9 @@ def find_inputs(path: Path, output: Path, masks: Collection[Path] = ()) -> Found
         )
         raise InputError(f"There is no picture or video in {path} or below it{besides}.")
     described = {side for name in found.names for side in sidecars_of(found.root / name)} if others else ()
-    found.passed_over.update(Path(name).suffix.lower() for name in others if found.root / name not in described)
+    found.passed_over.update(
+        Path(name).suffix.lower() for name in others if found.root / name not in described
+    )
     found.names.sort()
     return found
 
@@ -106,7 +101,9 @@ def _note_recipes(found: Found, names: list[str]) -> None:
         if name.endswith(ENDING) and os.path.lexists(found.root / name.removesuffix(ENDING)):
             found.masks.update(masks_of(found.root / name))
         else:
-            found.notes.append(f"{name} was not used: a recipe has its photo's whole name, as in a.jpg{ENDING}.")
+            found.notes.append(
+                f"{name} was not used: a recipe has its photo's whole name, as in a.jpg{ENDING}."
+            )
 
 
 def _is_input(name: str) -> bool:

@@ -1,5 +1,6 @@
 """What an earlier result is worth to this run: whether it still holds, and else whether it may be dropped."""
 
+import re
 from dataclasses import asdict, dataclass
 from posixpath import splitext
 
@@ -7,7 +8,7 @@ from .. import __version__
 from ..faces.detectors import YuNet
 from ..restore.settings import Settings
 from .context import Context, as_stored
-from .layout import FINAL, PREVIEWS, PROOFS, RESTORED
+from .layout import PREVIEWS, PROOFS
 from .manifest import Record, files_of
 from .settings import OutputSettings, VideoSettings
 
@@ -29,10 +30,13 @@ _BUNDLED_DEFAULTS = {"fidelity_weight": 1.0, "top_t": 10, "vacuity_threshold": 0
 def holds(line: Record, now: Record, context: Context) -> bool:
     """Whether `line` has what a run that would write the fields `now` asks for."""
     stored, saving = _DEFAULTS | line["settings"], context.saving
-    if line.get("version") != __version__ and saving.redo_older:
+    faces_only = stored.get("task") == "audit" and "version" not in line
+    if faces_only or (saving.redo_older and line.get("version") != __version__):
         return False
     delivered = {*saving.formats} <= {*stored["format"].split(",")} and (stored["proof"] or not saving.proof)
-    return delivered and (_same_picture(line, now) or _same_picture(line, _before_the_upgrade(line, now, context)))
+    return delivered and (
+        _same_picture(line, now) or _same_picture(line, _before_the_upgrade(line, now, context))
+    )
 
 
 def _same_picture(line: Record, now: Record) -> bool:
@@ -47,7 +51,9 @@ def _before_the_upgrade(line: Record, now: Record, context: Context) -> Record:
     """What the same command meant with the bundled weights of the release that wrote `line`."""
     model, settings = context.restorer.model_settings, dict(now["settings"])
     if model.weights == "bundled" and line["weights_sha256"] in _BUNDLED:
-        unset = {key: value for key, value in _BUNDLED_DEFAULTS.items() if getattr(context.asked, key) is None}
+        unset = {
+            key: value for key, value in _BUNDLED_DEFAULTS.items() if getattr(context.asked, key) is None
+        }
         return now | {"settings": settings | unset, "weights_sha256": line["weights_sha256"]}
     reference = line["settings"].get("reference")
     if model.reference == "bundled" and "version" not in line and reference in (None, *_BUNDLED):
@@ -74,24 +80,27 @@ class Fates:
     """Why the latest result cannot be made again, if it cannot."""
 
 
-def fates(line: Record, now: Record, suffix: str) -> Fates:
+def fates(line: Record, now: Record, saving: OutputSettings) -> Fates:
     latest = [file for file in line["files"] if not file.startswith(f"{PREVIEWS}/")]
     staying = dict(line["other_suffixes"])
     its_suffix = line["settings"].get("suffix") or ""
     staying[its_suffix] = [*staying.get(its_suffix, ()), *latest]
     # Asking for a JPEG is no reason to lose the master.
-    same, stem = _same_picture(line, now), splitext(now["result"] or "")[0]
+    same, stem, suffix = _same_picture(line, now), splitext(now["result"] or "")[0], saving.suffix
+    others = "|".join({"png", "tiff", "webp", "jpg"}.difference(saving.formats)) or "(?!)"
+    final = re.compile(rf"{re.escape(stem)}(_new-\w{{6}})?\.({others})")
     staying[suffix] = [
         file
         for file in staying.get(suffix, ())
-        if (file.startswith((FINAL, RESTORED)) and splitext(file)[0] == stem and _alike(line, now, "input_sha256"))
-        or (file.startswith(PROOFS) and same)
+        if (final.fullmatch(file) and _alike(line, now, "input_sha256")) or (file.startswith(PROOFS) and same)
     ]
     if not _alike(line, now, *_INPUT):
         reason = "its input has changed"
     elif line.get("version") != __version__:
         reason = "an earlier release made it"
-    elif not _alike(line, now, "weights_sha256") or line["settings"].get("task") != now["settings"].get("task"):
+    elif not _alike(line, now, "weights_sha256") or line["settings"].get("task") != now["settings"].get(
+        "task"
+    ):
         reason = "other weights made it"
     else:
         reason = "it had masks or settings of its own" if line.get("own") and not same else ""

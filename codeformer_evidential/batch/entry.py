@@ -123,7 +123,7 @@ def handle(context: Context, work_for: WorkFor, journal: Journal, entry: Entry) 
             journal.add(line | {"started": True})
             with staging(context.output) as staged:
                 now |= work.make(entry, staged, context.monitor(entry.name))
-                fate = fates(line, now, context.saving.suffix)
+                fate = fates(line, now, context.saving)
                 placement = staged.plan(line, fate.staying, fate.expendable, context.mask_files)
                 # Whenever a kill comes, each file has one of the hashes that this line gives it.
                 pending = {file: [sha256] for file, sha256 in placement.hashes.items()}
@@ -178,12 +178,16 @@ def _done(work: Work, entry: Entry, line: Record, restamp: bool) -> Record | Non
     now = context.origin(entry.name) | _input_hashes(work, entry)
     if not (
         holds(line, now, context)
-        and all(intact(f"{context.output}{os.sep}{file}", hashes.get(file), restamp) for file in line["files"])
+        and all(
+            intact(f"{context.output}{os.sep}{file}", hashes.get(file), restamp) for file in line["files"]
+        )
         # Once the user's file has gone, ours takes its usual name.
         and all(os.path.lexists(context.output / file) for file in line.get("in_the_way") or ())
     ):
         return None
-    return settled if line.get("recipe") == now["recipe"] else settled | {"recipe": now["recipe"], "own": True}
+    return (
+        settled if line.get("recipe") == now["recipe"] else settled | {"recipe": now["recipe"], "own": True}
+    )
 
 
 def _input_hashes(work: Work, entry: Entry) -> Record:

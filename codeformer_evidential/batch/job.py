@@ -160,7 +160,11 @@ def _owning(output: Path, notes: list[str], waiting: list[str]) -> Iterator[None
             # On a full disk this fails too, and the journals keep what was done.
             with suppress(CodeFormerError):
                 check_still_there(output)
-                begun = {line["input"] for line in records(output, True) if (line["input"], line["root"]) not in known}
+                begun = {
+                    line["input"]
+                    for line in records(output, True)
+                    if (line["input"], line["root"]) not in known
+                }
                 _close(output, notes, killed, [name for name in waiting if name not in begun])
             raise
         _close(output, notes, killed, [])

@@ -115,7 +115,9 @@ def _parsed(line: bytes, place: str, trusted: bool) -> Record:
     except (ValueError, RecursionError):
         fault = "it is not one JSON object of our form"
     if fault:
-        raise InputError(f"{place} is damaged or is not ours: {fault}. Delete that line, or use another folder.")
+        raise InputError(
+            f"{place} is damaged or is not ours: {fault}. Delete that line, or use another folder."
+        )
     return record
 
 

@@ -1,4 +1,4 @@
-"""Placing one input's files. We replace or delete one only if its hash in the manifest says that it is ours."""
+"""Placing one input's files. We replace or delete one only if the manifest's hash shows it to be ours."""
 
 import errno
 import json
@@ -161,7 +161,9 @@ class Staging:
                 placement.hashes[target] = sha256_of(staged)
         settled = {*placement.hashes, *placement.kept}
         for suffix, names in staying.items():
-            if left := [name for name in dict.fromkeys(names) if name not in settled and (output / name).exists()]:
+            if left := [
+                name for name in dict.fromkeys(names) if name not in settled and (output / name).exists()
+            ]:
                 placement.staying[suffix] = left
         others = sorted(owned.keys() - settled.union(*placement.staying.values()))
         placement.stale = [name for name in others if may_go(name, None) and name not in placement.aside]

@@ -49,12 +49,16 @@ class PhotoWork(Work):
             # First, because a format may refuse it.
             for format in saving.formats if self.result(entry) else ():
                 write = partial(write_into, format=format, advance=partial(monitor.advance, "write"))
-                staged.write(layout.result(entry.stem, format), partial(write, picture=self._public(result.picture)))
+                staged.write(
+                    layout.result(entry.stem, format), partial(write, picture=self._public(result.picture))
+                )
             result = overview(result)
             for name, picture in self.pictures(result, entry.stem, monitor):
                 staged.write(name, partial(write_into, picture=self._public(picture), format="png"))
             for face in result.faces:
-                staged.write(layout.face(UNCERTAINTY, entry.stem, face.number, ".npz"), partial(_write_maps, face))
+                staged.write(
+                    layout.face(UNCERTAINTY, entry.stem, face.number, ".npz"), partial(_write_maps, face)
+                )
             previews = write_previews(result, staged.folder, entry.stem, strip_metadata=saving.strip_metadata)
             staged.adopt(preview_files(previews))
         return record | {"previews": previews, "needs": self.needs(result)}
@@ -69,13 +73,19 @@ class PhotoWork(Work):
     def read(self, entry: Entry, monitor: Monitor) -> Picture:
         context = self.context
         with monitor.stage("read"):
-            picture = read_picture(entry.path, context.settings.max_megapixels, partial(monitor.advance, "read"))
+            picture = read_picture(
+                entry.path, context.settings.max_megapixels, partial(monitor.advance, "read")
+            )
         context.check_masks(picture.size)
         return picture
 
     def run(self, entry: Entry, monitor: Monitor) -> Result:
         context = self.context
-        result = replace(context.pipeline, monitor=monitor).restore(self.read(entry, monitor), context.settings)
+        result = replace(context.pipeline, monitor=monitor).restore(
+            self.read(entry, monitor), context.settings
+        )
+        if context.recipe:
+            context.recipe.check_faces(result.found)
         return result
 
     def pictures(self, result: Result, stem: str, monitor: Monitor) -> Iterator[tuple[str, Picture]]:

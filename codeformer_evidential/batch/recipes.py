@@ -149,7 +149,9 @@ def _value(key: str, value: Any, known: tuple[str, ...], within: str = "") -> An
             if not re.fullmatch(r"[0-9]{1,6}", number) or int(number) in faces:
                 raise SettingsError(f"faces has {number!r}, but its keys are face numbers, each given once.")
             section = _section(place := f"faces.{number}", own)
-            faces[int(number)] = {name: _value(name, section[name], known=_FACE_KEYS, within=f"{place}.") for name in section}
+            faces[int(number)] = {
+                name: _value(name, section[name], known=_FACE_KEYS, within=f"{place}.") for name in section
+            }
         return faces
     if key in _LISTS and isinstance(value, list):
         if key == "only_faces" and not value:

@@ -57,7 +57,10 @@ def schedule(found: Found, output: Path, layout: Layout) -> Schedule:
     owners = {name: (name, earlier[name].root if name in earlier else root) for name in found.names}
     stems = assign_stems(owners, {name: line.stem for name, line in earlier.items()}, claims)
     for entry in entries:
-        entry.stem, entry.packed = stems[entry.name], earlier[entry.name].packed if entry.name in earlier else b""
+        entry.stem, entry.packed = (
+            stems[entry.name],
+            earlier[entry.name].packed if entry.name in earlier else b"",
+        )
     # If one of them is what ended the last run, by filling the memory say, the others still get done.
     entries.sort(key=lambda entry: entry.name in earlier and earlier[entry.name].interrupted)
     return Schedule(found, entries, roots)

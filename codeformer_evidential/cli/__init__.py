@@ -5,13 +5,14 @@ only inside `run`, so that `--help` answers at once.
 """
 
 import argparse
+import atexit
 import os
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from types import FrameType
@@ -37,6 +38,7 @@ COMMANDS = {
     "ablate": "Compare the evidential objectives, as the GRED paper's Table IV does.",
     "classify": "Run a classification experiment from the GRED or Evidential Turing Process paper.",
 }
+_SHARED = {"inpaint": "retouch", "colorize": "retouch"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -58,6 +60,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
+def launch(*words: str) -> NoReturn:
+    """`main` as a whole process. Taking torch apart would add half a second to its exit."""
+    status = None
+
+    @atexit.register  # First, so that it runs after the libraries' own handlers.
+    def leave() -> None:
+        if status is not None:
+            for stream in sys.stdout, sys.stderr:
+                with suppress(OSError, ValueError, AttributeError):
+                    stream.flush()
+            os._exit(status)
+
+    sys.exit(status := main([*words, *sys.argv[1:]]))
+
+
 def _run(argv: Sequence[str] | None) -> int:
     words = [with_hyphens(word) for word in (sys.argv[1:] if argv is None else argv)]
     parser = _Parser(prog="codeformer-evidential", description="Face restoration that shows what it guessed.")
@@ -66,9 +83,9 @@ def _run(argv: Sequence[str] | None) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if words[:1] == [name]:
-            module = import_module(f".{name}", __name__)
+            module = import_module(f".{_SHARED.get(name, name)}", __name__)
+            command.set_defaults(run=module.run, command=name)
             module.configure(command)
-            command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     prefer_huge_pages()
     return arguments.run(arguments)

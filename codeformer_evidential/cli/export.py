@@ -4,6 +4,7 @@ import argparse
 
 from ..core.console import say
 from ..core.errors import SettingsError, require_extra
+from ..core.files import check_writable
 from ..restore.settings import ModelSettings
 from .flags import add_flags, user_path
 
@@ -35,8 +36,10 @@ def run(arguments: argparse.Namespace) -> int:
 
     from ..models import load_checkpoint, resolve_weights
     from ..runtime.export import export_onnx
+    from ..runtime.onnx import PURPOSE
 
-    checkpoint = load_checkpoint(resolve_weights(arguments.weights))
+    check_writable(output, PURPOSE, [weights := resolve_weights(arguments.weights)])
+    checkpoint = load_checkpoint(weights)
     say("Exporting. This takes a minute or two.")
     export_onnx(checkpoint, output, arguments.variant)
     say(f"Saved {output} ({output.stat().st_size / 1e6:.0f} MB)")

@@ -32,12 +32,15 @@ def user_path(text: str) -> Path:
 def add_flags(
     parser: argparse.ArgumentParser, settings_class: Any, title: str, only: Collection[str] | None = None
 ) -> None:
-    """Add a flag for each field declared with `option`, or for those named in `only`."""
+    """Add a group with a flag for each field declared with `option`, or for those named in `only`."""
     group = parser.add_argument_group(title)
     for described in options_of(settings_class).values():
         if only is None or described.name in only:
-            names = [described.short] if described.short else []
-            group.add_argument(*names, flag_of(described.name), **_behaviour(described))
+            add_flag(group, described)
+
+
+def add_flag(group: Any, described: Option) -> None:
+    group.add_argument(*filter(None, (described.short, flag_of(described.name))), **_behaviour(described))
 
 
 def _behaviour(described: Option) -> dict[str, Any]:

@@ -2,30 +2,18 @@
 
 import argparse
 import json
-import os
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import OutputError, SettingsError, require_extra
-from ..core.files import write_atomically
+from ..core.errors import SettingsError, require_extra
+from ..core.files import check_writable, write_file
 from .flags import user_path
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """`inputs` are files and folders. Nothing that is in them may be replaced."""
-    if path.is_dir():
-        raise SettingsError(f"{path} is a folder, but a file name is needed.")
-    for source in filter(Path.exists, inputs) if path.exists() else ():
-        inside = (
-            source.is_dir() and path.suffix != ".json" and path.resolve().is_relative_to(source.resolve())
-        )
-        if inside or path.samefile(source):
-            raise SettingsError(f"{path} is among the inputs, and would be overwritten. Choose another name.")
-    parent = next(folder for folder in path.absolute().parents if folder.exists())
-    if not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise OutputError(f"Cannot write {path}: {parent} is not a writable folder.")
+    check_writable(path, "weights", inputs)
 
 
 def add_figure_flags(parser: argparse.ArgumentParser) -> None:
@@ -35,17 +23,22 @@ def add_figure_flags(parser: argparse.ArgumentParser) -> None:
 
 def check_figure_files(arguments: argparse.Namespace, inputs: Sequence[Path], extra: str) -> None:
     """`extra` is the one that installs matplotlib for this command."""
-    for output in filter(None, (arguments.json, arguments.plot)):
-        check_output(output, inputs)
+    for output, purpose in (arguments.json, "figures"), (arguments.plot, "plot"):
+        if output:
+            check_writable(output, f"{arguments.command} {purpose}", inputs)
     if plot := arguments.plot:
         if plot.suffix.lower() != ".png" or (arguments.json and plot.resolve() == arguments.json.resolve()):
             raise SettingsError(f"--plot is {plot}, but must be a .png file of its own.")
+        if any(plot.resolve().is_relative_to(folder.resolve()) for folder in inputs):
+            raise SettingsError(f"--plot is {plot}, among the inputs, where it would be read as one.")
         require_extra("--plot", extra, "matplotlib")
 
 
 def save_figures(arguments: argparse.Namespace, figures: dict[str, Any], plots: str) -> None:
     """`plots` names the module that draws them. It needs matplotlib, so it is imported only for `--plot`."""
     if arguments.json:
-        write_atomically(arguments.json, json.dumps(figures, indent=1, allow_nan=False).encode())
+        text = json.dumps(figures, indent=1, allow_nan=False)
+        write_file(arguments.json, text.encode(), f"{arguments.command} figures", aside=True)
     if arguments.plot:
-        write_atomically(arguments.plot, import_module(plots, __package__).as_png(figures))
+        png = import_module(plots, __package__).as_png(figures)
+        write_file(arguments.plot, png, f"{arguments.command} plot", aside=True)

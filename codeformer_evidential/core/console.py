@@ -1,12 +1,12 @@
 """Printing and progress that never end a job, and never let a file name steer the terminal."""
 
+import errno
 import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, Protocol, TypeVar
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import IO, TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -21,10 +21,7 @@ def visible(text: str, encoding: str) -> str:
 def say(text: str, *, stderr: bool = False) -> None:
     """Print one line."""
     stream = sys.stderr if stderr else sys.stdout
-    try:
-        print(visible(text, stream.encoding or "utf-8"), file=stream, flush=True)
-    except BrokenPipeError:
-        discard(stream)
+    _Piped(stream).write(visible(text, stream.encoding or "utf-8") + "\n")
 
 
 def say_lines(text: str) -> None:
@@ -32,10 +29,30 @@ def say_lines(text: str) -> None:
         say(line)
 
 
-def discard(stream: IO[str]) -> None:
-    """Whoever was reading, such as `head`, has left. The job goes on."""
-    with Path(os.devnull).open("wb") as nowhere:
-        os.dup2(nowhere.fileno(), stream.fileno())
+class _Piped:
+    """A stream whose reader, such as `head`, may leave. The job goes on."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> None:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            # Windows calls a closed pipe an invalid argument.
+            if error.errno not in (errno.EPIPE, errno.EINVAL):
+                raise
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            with suppress(OSError):
+                os.dup2(nowhere, self._stream.fileno())
+            os.close(nowhere)
+
+    def flush(self) -> None:
+        """`write` has."""
 
 
 Item = TypeVar("Item")
@@ -61,9 +78,8 @@ def rich_console(**options: Any) -> "Console":
     """Rich's own exits the program when its pipe closes. Imported late, to keep `--help` quick."""
     from rich.console import Console
 
-    console = Console(**options)
-    console.on_broken_pipe = lambda: discard(console.file)  # type: ignore[method-assign]
-    return console
+    stream = sys.stderr if options.get("stderr") else sys.stdout
+    return Console(file=None if stream.isatty() else cast(IO[str], _Piped(stream)), **options)
 
 
 class Monitor:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .errors import SettingsError
+from .errors import InputError, SettingsError
 
 # What systems and storage boxes leave among photos.
 _LITTER = re.compile(
@@ -19,6 +19,13 @@ _LITTER = re.compile(
 def real_path(path: Path) -> Path:
     """`Path.resolve` raises on a link loop."""
     return Path(os.path.realpath(path))
+
+
+def check_input(path: Path) -> None:
+    try:
+        path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {(error.strerror or 'it is missing').lower()}.") from error
 
 
 def walk(

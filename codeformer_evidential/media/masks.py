@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from ..core.errors import InputError
-from .picture import Picture
+from .picture import Picture, to_uint8
 from .reading import as_picture, stored_size
 
 Size = tuple[int, int]
@@ -80,10 +80,18 @@ def read_mask(source: Any, max_megapixels: float = 400) -> Mask:
     except (InputError, OSError) as error:
         raise InputError(f"Cannot use the mask{name and ' '}{name}. {error}") from error
     content = source if name else str(picture.size).encode() + picture.channels().tobytes()
+    # A file that is not plainly white on black once selected other pixels, and its results must not count.
+    if name and not np.array_equal(painted, _white(picture)):
+        content += b"painted"
     digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
     mask = Mask(name or digest)
     mask.digest, mask.painted, painted.flags.writeable = digest, painted, False
     return mask
+
+
+def _white(picture: Picture) -> np.ndarray:
+    opaque = True if picture.alpha is None else to_uint8(picture.alpha) > 127
+    return (to_uint8(picture.pixels).max(-1) > 127) & opaque
 
 
 def _painted(picture: Picture) -> np.ndarray:

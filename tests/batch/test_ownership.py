@@ -64,7 +64,7 @@ def test_every_retouched_file_is_kept(job, fill, face, photos, out, change):
     files = read_manifest(out)[0]["files"]
     fill(out, {file: MINE + file.encode() for file in files})
     (outcome,) = job(**change).outcomes
-    assert outcome.status == "restored" and sorted(outcome.kept) == sorted(files)
+    assert outcome.status == "restored" and sorted(outcome.kept + outcome.staying) == sorted(files)
     assert all((out / file).read_bytes() == MINE + file.encode() for file in files)
     (line,) = read_manifest(out)
     assert {file: sha256_of(out / file) for file in line["files"]} == line["hashes"]
@@ -110,7 +110,7 @@ def test_one_changed_byte_is_noticed(job, fill, photos, out):
 
 def test_a_repeated_run_reads_no_result_and_a_copy_only_once(restore_album, unbroken, out, monkeypatch):
     read = []
-    monkeypatch.setattr(ownership, "sha256_of", lambda path: read.append(path) or sha256_of(path))
+    monkeypatch.setattr(ownership, "hash_of", lambda path: read.append(path) or sha256_of(path))
     shutil.copytree(unbroken, out, copy_function=shutil.copyfile)
     for expected in sum(len(line["files"]) for line in read_manifest(out)), 0:
         read.clear()
@@ -225,7 +225,7 @@ def test_a_folder_without_hashes_is_redone_with_nothing_lost(released, job, fill
         "film.mp4",
     ]
     assert (out / ("" if times_kept else "earlier_results") / "final_results/a.png").read_bytes() == MINE
-    assert "files of an earlier release" in said(summary, out)
+    assert "an earlier release made it" in said(summary, out)
     job(OutputSettings(suffix="v0", format="jpg"))
     assert {*before.values()} - {before["manifest.jsonl"]} <= {*contents(out).values()}
 

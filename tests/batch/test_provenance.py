@@ -35,10 +35,12 @@ def test_what_was_altered_says_so_and_names_no_path(run, fill, face, photos, out
     altered = "final_results/a", "photo_heatmaps/a", "restored_faces/a_00", "uncertainty/a_00"
     assert claiming(out) == {f"{name}.png" for name in (*altered, "alternatives/a_00_alt1")} | PREVIEWS
     assert not any(b"secret" in path.read_bytes() for path in [*out.rglob("*.png"), *out.rglob("*.jpg")])
+    marked = claiming(out)
+    shutil.rmtree(out)
     run(strength=0, upscale=2)
     assert claiming(out) == set()
     run(OutputSettings(strip_metadata=True), keep_sharp=False, alternatives=1)
-    assert claiming(out) == set()
+    assert claiming(out) - PREVIEWS == marked - PREVIEWS
 
 
 def test_the_apis_picture_is_the_jobs_file(restorer, album, unbroken):

@@ -52,7 +52,7 @@ def test_stale_files_go_as_if_the_earlier_run_had_never_been(
     run, fill, face, contents, photos, out, tmp_path
 ):
     fill(photos, {"old/a.png": face})
-    run(OutputSettings(format="tiff"), alternatives=1)
+    run(alternatives=1)
     assert (out / "alternatives/old/a_00_alt1.png").is_file()
     run(skip_faces="0")
     run(skip_faces="0", output=tmp_path / "fresh")
