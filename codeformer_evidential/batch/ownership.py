@@ -133,6 +133,7 @@ class Staging:
     ) -> Placement:
         """`line` has the input's earlier files. `inputs` are the real paths of files that the job reads."""
         placement, output, owned = Placement(), self._output, hashes_of(line)
+        hashes = line.get("hashes") or {}
         # Before hashes, an input's previews were written last. So a later file has been retouched.
         previews = [output / name for name in owned if name.startswith(f"{PREVIEWS}/") and not owned[name]]
         written = max((path.stat().st_mtime_ns for path in previews if path.is_file()), default=0)
@@ -145,7 +146,7 @@ class Staging:
                 if _adds_nothing(path, successor):
                     return True
                 if owned.get(name) and (sha256 := hash_of(path)) in owned[name]:
-                    if name not in expendable or sha256 != (line.get("hashes") or {}).get(name):
+                    if name not in expendable or sha256 != hashes.get(name):
                         placement.aside += [name] * (not name.startswith(f"{PREVIEWS}/"))
                     return True
                 if owned.get(name) == [] and path.is_file() and path.stat().st_mtime_ns <= written:
@@ -161,9 +162,8 @@ class Staging:
                 placement.hashes[target] = sha256_of(staged)
         settled = {*placement.hashes, *placement.kept}
         for suffix, names in staying.items():
-            if left := [
-                name for name in dict.fromkeys(names) if name not in settled and (output / name).exists()
-            ]:
+            there = (name for name in dict.fromkeys(names) if name not in settled)
+            if left := [name for name in there if intact(str(output / name), hashes.get(name))]:
                 placement.staying[suffix] = left
         others = sorted(owned.keys() - settled.union(*placement.staying.values()))
         placement.stale = [name for name in others if may_go(name, None) and name not in placement.aside]

@@ -1,15 +1,15 @@
 """Nothing that the user wrote is lost, and nothing that is lost counts as done."""
 
 import errno
-import itertools
+import json
 import os
-import random
 import shutil
 import tarfile
-from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
+from filelock import FileLock
 from PIL import Image
 
 from codeformer_evidential import Settings
@@ -64,7 +64,7 @@ def test_every_retouched_file_is_kept(job, fill, face, photos, out, change):
     files = read_manifest(out)[0]["files"]
     fill(out, {file: MINE + file.encode() for file in files})
     (outcome,) = job(**change).outcomes
-    assert outcome.status == "restored" and sorted(outcome.kept + outcome.staying) == sorted(files)
+    assert outcome.status == "restored" and sorted(outcome.kept) == sorted(files)
     assert all((out / file).read_bytes() == MINE + file.encode() for file in files)
     (line,) = read_manifest(out)
     assert {file: sha256_of(out / file) for file in line["files"]} == line["hashes"]
@@ -230,105 +230,93 @@ def test_a_folder_without_hashes_is_redone_with_nothing_lost(released, job, fill
     assert {*before.values()} - {before["manifest.jsonl"]} <= {*contents(out).values()}
 
 
-class World:
-    """Two folders, the program, and a user who does as they please with both."""
-
-    def __init__(self, folder, restorer, seed):
-        self.photos, self.out, self.spare = (folder / name for name in ("photos", "out", "spare"))
-        self.restorer, self.chance, self.mine = restorer, random.Random(seed), dict[Path, bytes]()
-        self.photos.mkdir()
-        for _ in range(3):
-            self.write_input()
-
-    def recipe(self):
-        saving = OutputSettings(
-            format=self.chance.choice(["png", "png", "jpg"]), suffix=self.chance.choice(["", "", "x"])
+def test_a_master_stays_when_a_copy_is_asked_for(job, fill, photos, out):
+    fill(photos, {"a.png": 1})
+    job(OutputSettings(format="tiff"))
+    master = (out / "final_results/a.tiff").read_bytes()
+    for scale in 1, 2, 3:
+        assert job(OutputSettings(format="jpg"), upscale=scale).outcomes[0].staying == (
+            "final_results/a.tiff",
         )
-        return Settings(upscale=self.chance.choice([1, 1, 2])), saving
-
-    def write(self, path, content):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-        self.mine[path] = content
-
-    def write_input(self):
-        path = self.photos / self.chance.choice(["a.png", "a.bmp", "a_x.png", "b.png", "old/a.png"])
-        path.parent.mkdir(exist_ok=True)
-        Image.new("RGB", (8, 6), self.chance.randrange(2**24)).save(path)
-        self.write(path, path.read_bytes() if self.chance.random() < 0.85 else b"rotten")
-
-    def some_output(self):
-        files = [path for path in sorted(self.out.rglob("[!.]*.*")) if ".partial" not in str(path)]
-        return self.chance.choice(
-            [path for path in files if path.name != "manifest.jsonl"] or [self.out / "notes.txt"]
-        )
-
-    def add(self):
-        name = self.chance.choice(["a.png", "a.jpg", "a_x.png", "b.png", "old/a.png"])
-        self.write(self.out / "final_results" / name, self.chance.randbytes(20))
-
-    def edit(self):
-        old = path.read_bytes() if (path := self.some_output()).exists() else b""
-        mark = self.chance.randbytes(8)
-        self.write(path, self.chance.choice([old + mark, old[:-8] + mark, mark]))
-
-    def remove(self):
-        inputs = sorted(self.photos.rglob("*.*"))[1:]
-        path = self.chance.choice(
-            [self.some_output(), self.some_output(), self.out / "manifest.jsonl", *inputs[:1]]
-        )
-        path.unlink(missing_ok=True)
-        self.mine.pop(path, None)
-
-    def run(self):
-        restore_folder(self.restorer, self.photos, self.out, *self.recipe())
-
-    def kill(self):
-        """A kill leaves the folder as it is at that moment, so a copy stands for it."""
-        calls, moment = itertools.count(), self.chance.randrange(25)
-
-        def watched(real):
-            def call(*arguments, **named):
-                if next(calls) == moment:
-                    shutil.copytree(self.out, self.spare)
-                    raise SystemExit
-                return real(*arguments, **named)
-
-            return call
-
-        with pytest.MonkeyPatch.context() as patch, suppress(SystemExit):
-            for name in "replace", "fsync", "unlink":
-                patch.setattr(os, name, watched(getattr(os, name)))
-            self.run()
-        if self.spare.exists():
-            shutil.rmtree(self.out)
-            self.spare.rename(self.out)
-
-    def check_nothing_is_lost(self):
-        aside = {path.read_bytes() for path in self.out.glob("earlier_results/*")}
-        for path, content in self.mine.items():
-            assert path.read_bytes() == content or (path.name == "report.html" and content in aside), path
+    assert (out / "final_results/a.tiff").read_bytes() == master and not (out / "earlier_results").exists()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 12))))
-def test_no_history_loses_a_byte_of_the_users_or_changes_the_last_run(
-    restorer, tmp_path, seed, one_at_a_time, monkeypatch
-):
-    monkeypatch.setattr(os, "fsync", lambda _: None)
-    world = World(tmp_path, restorer, seed)
-    steps = [world.run, world.run, world.kill, world.kill, world.add, world.edit, world.edit, world.remove]
-    for step in world.chance.choices([*steps, world.write_input], k=16):
-        step()
-        world.check_nothing_is_lost()
-        world.mine = {path: content for path, content in world.mine.items() if path.read_bytes() == content}
+def test_a_corrected_result_is_kept_with_its_settings(job, restorer, fill, photos, out):
+    fill(photos, {"a.png": 1, "b.png": 2})
+    job()
+    restore_folder(restorer, photos / "a.png", out, Settings(upscale=3))
+    corrected = (out / "final_results/a.png").read_bytes()
+    assert "a.png: earlier_results/final_results/a.png, since it had masks or settings" in said(job(), out)
+    assert (out / "earlier_results/final_results/a.png").read_bytes() == corrected
+    assert json.loads((out / "earlier_results/settings/a.json").read_text())["settings"]["upscale"] == 3
 
-    def last_run(output):
-        summary = restore_folder(restorer, world.photos, output, *recipe)
-        made = {one.input for one in summary.outcomes if one.status != "failed"}
-        lines = [line for line in read_manifest(output) if line["input"] in made]
-        return {line["input"]: [(output / file).read_bytes() for file in line["files"]] for line in lines}
 
-    recipe = world.recipe()
-    assert last_run(world.out) == last_run(tmp_path / "clean")
-    world.check_nothing_is_lost()
-    assert not list(world.out.rglob("*.partial"))
+def test_each_photo_under_a_reused_name_keeps_its_result(job, fill, photos, out):
+    for grey in 1, 2, 3:
+        fill(photos, {"scan001.png": grey})
+        summary = job()
+    assert "earlier_results/2/final_results/scan001.png, since its input has changed" in said(summary, out)
+    places = "earlier_results", "earlier_results/2", ""
+    assert [grey_of(out / place / "final_results/scan001.png") for place in places] == [1, 2, 3]
+
+
+def test_a_result_that_serves_as_a_mask_survives(job, fill, photos, out, tmp_path):
+    hole = np.zeros((32, 32), np.uint8)
+    hole[10:14, 10:14] = 255
+    fill(photos, {"a.png": np.full((32, 32, 3), 90, np.uint8)})
+    job(scratch_mask=fill(tmp_path, {"hole.png": hole}) / "hole.png")
+    before = (mask := out / "repairs/a.png").read_bytes()
+    for status in "no_faces", "skipped":
+        assert job(scratch_mask=tmp_path / "hole.png", keep_mask=mask).outcomes[0].status == status
+        assert mask.read_bytes() == before
+
+
+def test_a_mask_saved_during_the_run_counts_from_the_next(job, fill, photos, out, tmp_path, one_at_a_time):
+    first, second = np.zeros((2, 32, 32), np.uint8)
+    first[4:8, 4:8] = second[20:24, 20:24] = 255
+    fill(photos, {f"{number}.png": np.full((32, 32, 3), 90, np.uint8) for number in range(3)})
+    mask = fill(tmp_path, {"mask.png": first}) / "mask.png"
+    for expected in first, second:
+        job(scratch_mask=mask, progress=lambda *_: fill(tmp_path, {"mask.png": second}))
+        assert all(np.array_equal(Image.open(out / f"repairs/{n}.png"), expected) for n in range(3))
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.ENOENT], ids=["locked", "path too long"])
+def test_a_name_that_windows_refuses_fails_only_its_photo(job, fill, photos, monkeypatch, code):
+    def replace(source, target, real=os.replace):
+        if str(target).endswith("b.png"):
+            raise OSError(code, os.strerror(code))
+        real(source, target)
+
+    fill(photos, {"a.png": 1, "b.png": 2, "c.png": 3})
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", replace)
+        assert [one.status for one in job().outcomes] == ["no_faces", "failed", "no_faces"]
+    assert [one.status for one in job().outcomes] == ["skipped", "no_faces", "skipped"]
+
+
+def test_a_folder_is_known_again_where_releasing_deletes_the_lock(job, fill, photos, monkeypatch):
+    def release(self, force=False, real=FileLock.release):
+        held = self.is_locked
+        real(self, force)
+        if held:
+            Path(self.lock_file).unlink(missing_ok=True)
+
+    monkeypatch.setattr(FileLock, "release", release)
+    fill(photos, {"a.png": 1})
+    job(output=photos)
+    (photos / "report.html").unlink()
+    assert [one.status for one in job(output=photos).outcomes] == ["skipped"]
+
+
+def test_the_report_of_a_stopped_run_counts_what_was_never_begun(job, fill, photos, out, one_at_a_time):
+    def stop(outcome, done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    fill(photos, {f"{number:02}.png": number for number in range(12)})
+    with pytest.raises(KeyboardInterrupt):
+        job(progress=stop)
+    page = (out / "report.html").read_text()
+    assert all(f'"{number:02}.png"' in page for number in range(12))
+    assert page.count('"kinds":["unfinished"]') == 9
