@@ -16,14 +16,14 @@ from ..core.console import Monitor
 from ..core.errors import InputError, SettingsError
 from ..core.folders import real_path
 from ..faces.alignment import CROP_SIZE
-from ..media.masks import Mask, read_mask
+from ..media.masks import read_mask
 from ..restore.plan import check_result_size, result_size
 from ..restore.restorer import Restorer
-from ..restore.settings import Settings
+from ..restore.settings import MASKS, Settings
 from ..runtime.wrappers import SharedBatches
 from .layout import Layout
 from .manifest import Record
-from .recipes import MASKS, Recipe, read_recipe, recipe_path
+from .recipes import Recipe, read_recipe, recipe_path
 from .settings import OutputSettings, VideoSettings, is_video
 from .workers import Budget, StageClock
 
@@ -63,12 +63,7 @@ class Context(Monitor):
             video,
             task,
         )
-        masks = {
-            key: read_mask(mask, settings.max_megapixels) for key in MASKS if (mask := getattr(settings, key))
-        }
-        if "scratch_mask" in masks:
-            masks["scratch_mask"].check_fillable()
-        self._settle(replace(settings, **masks))  # type: ignore[arg-type]
+        self._settle(settings)
         self.takes_recipes = "task" not in self._origins[0]["settings"]
         self.pipeline, self.threads = restorer.pipeline, _CPU_THREADS
         # A CPU gains little from larger batches, and there a result never depends on the photos beside it.
@@ -82,16 +77,22 @@ class Context(Monitor):
 
     def _settle(self, asked: Settings) -> None:
         restorer, saving = self.restorer, self.saving
-        self.asked, self.settings = asked, restorer.resolve(asked)
+        self.settings = restorer.resolve(asked)
         self.layout = Layout(asked.has_aligned, saving.formats[0], saving.suffix)
-        named = {key: getattr(asked, key) for key in MASKS} | dict([restorer.mask_path(self.settings)])
-        self.masks: dict[str, Mask] = {key: read_mask(mask) for key, mask in named.items() if mask}
+        masks = {key: getattr(self.settings, key) for key in MASKS}
+        self.asked = replace(asked, **masks)
+        masks.update([restorer.pipeline.task.mask_path(self.settings)])
+        self.masks = {key: read_mask(mask) for key, mask in masks.items() if mask}
+        for key in self.masks.keys() & {"scratch_mask", "mask"}:
+            self.masks[key].check_fillable()
         values = asdict(self.settings) | asdict(saving) | restorer.fingerprints(self.settings)
         del values["redo_older"]
+        values |= {key: mask.digest for key, mask in self.masks.items()}
         values |= {"task": self._task} if self._task else {}
         self._origins = [
             {
                 "settings": as_stored(each),
+                "masks": {key: str(mask) for key, mask in self.masks.items()},
                 "weights_sha256": restorer.weights_sha256,
                 "calibrated": restorer.calibrated,
                 "vacuity_trained": restorer.vacuity_trained,
@@ -117,7 +118,7 @@ class Context(Monitor):
         resume on another. Nor are the settings of video for a photo."""
         recipe = self.recipe and {"file": self.recipe.path.name, "values": as_stored(self.recipe.values)}
         own = self.single or recipe or self.masks or any(getattr(self.asked, key) for key in _FOR_ONE_PHOTO)
-        return self._origins[is_video(name)] | {"recipe": recipe, "own": bool(own or self.restorer.steps)}
+        return self._origins[is_video(name)] | {"recipe": recipe, "own": bool(own)}
 
     def check_masks(self, size: tuple[int, int]) -> None:
         """Against the upright input's size."""

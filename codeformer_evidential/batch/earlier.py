@@ -14,8 +14,8 @@ from .settings import OutputSettings, VideoSettings
 
 _DEFAULTS = as_stored(asdict(Settings()) | asdict(OutputSettings()) | asdict(VideoSettings()))
 
-# Raising a limit for one large scan must not restore the whole archive again. A mask counts by its hash.
-_IGNORED = dict.fromkeys(("max_megapixels", "max_faces", "scratch_mask", "keep_mask", "format", "proof"))
+# Raising a limit for one large scan must not restore the whole archive again.
+_IGNORED = dict.fromkeys(("max_megapixels", "max_faces", "format", "proof"))
 _INPUT = "input_sha256", "companions_sha256"
 
 # As earlier releases wrote them.

@@ -14,7 +14,6 @@ from ..media import Metadata, Picture, read_picture
 from ..media.reading import stored_size
 from ..media.writing import check_fits, write_into
 from ..restore.heatmaps import face_heatmap, overview, photo_heatmap
-from ..restore.provenance import provenance_of
 from ..restore.results import Face, Result
 from .entry import Entry, Work
 from .layout import RESTORED, UNCERTAINTY
@@ -91,8 +90,8 @@ class PhotoWork(Work):
     def pictures(self, result: Result, stem: str, monitor: Monitor) -> Iterator[tuple[str, Picture]]:
         """All but the final one, by name. Each is made as it is asked for."""
         layout, colours = self.context.layout, result.source.metadata.stripped()
-        whole = result.picture.metadata.provenance
-        record = whole or provenance_of(self.context.pipeline, result)
+        whole, record = result.picture.metadata.provenance, result.provenance
+        assert record is not None
 
         def marked(pixels: np.ndarray, metadata: Metadata, altered: object, *faces: Record) -> Picture:
             if altered:
@@ -104,7 +103,7 @@ class PhotoWork(Work):
         if (result.faces or result.invented is not None) and not layout.aligned:
             yield layout.photo_heatmap(stem), marked(photo_heatmap(result), Metadata(), whole)
         for done, face in enumerate(result.faces, 1):
-            number, in_crop, altered = face.number, _in_crop(face), record.repairs or not face.untouched
+            number, in_crop, altered = face.number, _in_crop(face), face.repaired or not face.untouched
             if not layout.aligned:
                 yield layout.crop(stem, number), Picture(face.crop, metadata=colours)
                 yield layout.face(RESTORED, stem, number), marked(face.restored, colours, altered, in_crop)

@@ -16,10 +16,9 @@ from ..core.errors import CodeFormerError, InputError, SettingsError, check_vers
 from ..core.folders import real_path
 from ..core.options import options_of
 from ..media.masks import read_mask
-from ..restore.settings import FaceSettings, Settings, face_numbers
+from ..restore.settings import MASKS, FaceSettings, Settings, face_numbers
 
 FORMAT_VERSION, ENDING = 1, ".restore.yaml"
-MASKS = "scratch_mask", "keep_mask", "protect_mask"
 
 _OF_THE_JOB = "bg_upsampler", "face_upsample", "bg_tile", "face_parsing", "max_megapixels", "max_faces"
 """They choose networks or lift limits."""

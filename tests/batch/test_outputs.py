@@ -119,7 +119,7 @@ def test_at_scale_1_nothing_outside_the_face_changes(run, restorer, face, photos
     saved = tifffile.imread(path) if format == "tiff" else cv2.imread(path, -1)[..., [2, 1, 0, 3]]
     assert saved.dtype == depth
     np.testing.assert_array_equal(saved[..., 3], scan[..., 3])
-    (found,) = restorer.locate(scan, Settings()).faces
+    (found,) = restorer.restore(scan, upscale=1).faces
     oval, crop = (
         cv2.warpAffine(shape, found.to_crop, (260, 200), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
         for shape in (face_mask(), np.ones((512, 512)))
