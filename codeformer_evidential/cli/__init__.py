@@ -25,6 +25,7 @@ from .flags import with_hyphens
 
 COMMANDS = {
     "restore": "Restore the faces in a photo, a video or a folder, with heatmaps of what is a guess.",
+    "split": "Cut the prints out of a flatbed scan or an album page, straight and upright.",
     "audit": "Map and grade what another tool made of a photo or a folder.",
     "inpaint": "Fill the masked parts of faces. Needs its own weights.",
     "colorize": "Colour grey or faded faces. Needs its own weights.",
