@@ -10,7 +10,6 @@ from ..core.errors import SettingsError
 from ..restore.settings import ModelSettings
 from ..training.kit.parts import KIT_INDEX, MEBIBYTE, positive
 from .flags import add_flags, user_path
-from .outputs import check_output
 from .train import add_overrides
 
 _FOLDER: dict[str, Any] = {"type": user_path, "metavar": "DIR"}
@@ -40,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="Of the faces, as WebP; 100 is lossless. Default: 95.",
     )
     add_overrides(pack, "batch=16")
+    pack.add_argument("--backbones", help="Local feature networks. Default: download them.", **_FOLDER)
     _add_sources(pack, required=True)
     pack.set_defaults(action=_pack)
 
@@ -58,10 +58,9 @@ def _add_sources(parser: argparse.ArgumentParser, *, required: bool) -> None:
     parser.add_argument(
         "--validation", required=required, help="Faces that neither model was trained on.", **_FOLDER
     )
-    parser.add_argument("--backbones", help="Local feature networks. Default: download them.", **_FOLDER)
     parser.add_argument(
         "--lpips",
-        help="torchvision's VGG-16 weights, to judge by LPIPS. Default: those in torch's cache.",
+        help="torchvision's VGG-16 weights, for LPIPS. Default: those in torch's cache, or else SSIM judges.",
         **_FILE,
     )
 
@@ -70,10 +69,10 @@ def run(arguments: argparse.Namespace) -> int:
     return arguments.action(arguments)
 
 
-def _vgg(arguments: argparse.Namespace) -> Path | None:
+def _vgg(given: Path | None, warn: bool = True) -> Path | None:
     from ..evaluation.perceptual import cached_vgg
 
-    if not (path := arguments.lpips or cached_vgg()):
+    if not (path := given or cached_vgg()) and warn:
         say("Without --lpips the result is judged by SSIM, which can favour a smoother face.")
     return path
 
@@ -82,6 +81,7 @@ def _pack(arguments: argparse.Namespace) -> int:
     from ..models import resolve_weights
     from ..training.assembly import Sources
     from ..training.config import read_stage
+    from ..training.kit.jobs import VGG_FILE
     from ..training.kit.pack import pack
 
     config, size = read_stage(arguments.config, arguments.set), math.ceil(arguments.part_size * MEBIBYTE)
@@ -91,7 +91,11 @@ def _pack(arguments: argparse.Namespace) -> int:
         init=resolve_weights(arguments.init),
         backbones=arguments.backbones,
     )
-    names = pack(config, sources, _vgg(arguments), arguments.output, size, arguments.quality, in_terminal)
+    if learns_lpips := config.picture.lpips or config.picture.vgg:
+        say("This config trains on LPIPS, which also judges the result. So look at its faces too.")
+    local = arguments.backbones and next(arguments.backbones.glob(VGG_FILE), None)
+    lpips = _vgg(arguments.lpips or local, warn=not learns_lpips)
+    names = pack(config, sources, lpips, arguments.output, size, arguments.quality, in_terminal)
     say(f"Saved run.py, {KIT_INDEX} and {len(names)} parts in {arguments.output}. On the other machine:")
     say("python run.py --minutes 25 -o result")
     return 0
@@ -103,11 +107,9 @@ def _install(arguments: argparse.Namespace) -> int:
     if (arguments.data is None) != (arguments.validation is None):
         raise SettingsError("--data and --validation go together.")
 
-    from ..models import resolve_weights
     from ..training.kit.install import install
     from ..training.kit.jobs import Finisher
 
-    check_output(arguments.output, [resolve_weights("bundled")])
-    given = {name: getattr(arguments, name) for name in ("data", "validation", "backbones", "device")}
-    finisher = Finisher(lpips=_vgg(arguments), **given) if arguments.data else None
+    given = {name: getattr(arguments, name) for name in ("data", "validation", "device")}
+    finisher = Finisher(lpips=_vgg(arguments.lpips), **given) if arguments.data else None
     return 0 if install(arguments.result, arguments.output, finisher, in_terminal) else 1

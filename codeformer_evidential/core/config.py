@@ -37,14 +37,16 @@ def read_settings(
     `named` has, for a top-level section, the ready-made values that a name may stand for.
     """
     try:
-        values = _parse(path.read_bytes())
+        values = parse_yaml(path.read_bytes())
         if not isinstance(values, dict):
             raise SettingsError("it must hold lines of the form `key: value`.")
         for override in overrides:
             name, equals, text = override.partition("=")
             if not equals:
                 raise SettingsError(f"--set is {override!r}, but must look like steps=100.")
-            values = _with(values, name.strip().split("."), "" if (value := _parse(text)) is None else value)
+            values = _with(
+                values, name.strip().split("."), "" if (value := parse_yaml(text)) is None else value
+            )
         for key, choices in (named or {}).items():
             if isinstance(name := _null(values.get(key)), str):
                 if name not in choices:
@@ -60,7 +62,7 @@ def read_settings(
 def top_level_keys(path: Path) -> set[str]:
     """Empty for a file that `read_settings` will refuse."""
     with suppress(OSError, SettingsError):
-        if isinstance(values := _parse(path.read_bytes()), dict):
+        if isinstance(values := parse_yaml(path.read_bytes()), dict):
             return set(values)
     return set()
 
@@ -78,7 +80,7 @@ class _TextLoader(yaml.BaseLoader):
         return values
 
 
-def _parse(text: bytes | str) -> Any:
+def parse_yaml(text: bytes | str) -> Any:
     try:
         return yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
@@ -90,6 +92,9 @@ def _parse(text: bytes | str) -> Any:
         raise SettingsError(f"it is not YAML text in UTF-8 ({first_line(error)}).") from error
     except RecursionError as error:
         raise SettingsError("its lists or sections are nested too deeply.") from error
+
+
+_parse = parse_yaml
 
 
 def _with(section: dict[str, Any], keys: list[str], value: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import torch
 from ..core.console import Track
 from ..core.distributed import Processes
 from ..core.errors import SettingsError
-from ..core.files import sha256_of, write_atomically
+from ..core.files import sha256_of
 from ..data.pairs import damaged, list_faces, pair_up, read_face, seed_of
 from ..evaluation.metrics import means, pixel_metrics, spearman
 from ..models import GRID_SIZE
@@ -24,6 +24,7 @@ from ..runtime.wrappers import Cached
 from ..training.assembly import Sources
 from ..training.config import Config
 from ..training.restorer_stage import EncoderCache, learnt_parts
+from ..training.state import run_file
 from ..training.trainer import train_stage
 from .table4 import ROWS, VARIANTS, as_markdown, compare
 
@@ -121,6 +122,7 @@ def write_table(
         "comparisons": comparisons,
     }
     text = as_markdown(rows, comparisons)
-    write_atomically(folder / "table.json", json.dumps(record, indent=1).encode())
-    write_atomically(folder / "table.md", text.encode())
+    for name, content in (("table.json", json.dumps(record, indent=1)), ("table.md", text)):
+        with run_file(folder / name) as partial:
+            partial.write_bytes(content.encode())
     return text

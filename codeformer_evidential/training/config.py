@@ -52,6 +52,7 @@ class PictureLoss:
     lpips: float = option(0.0, "Weight of LPIPS (VGG).", low=0)
     resnet: float = option(0.0, "ResNet-18 features: gradient size as a multiple of L1 + LPIPS's.", low=0)
     dino: float = option(0.0, "DINOv2 features, likewise.", low=0)
+    vgg: float = option(0.0, "LPIPS on a random 384×384 crop, likewise.", low=0)
     adversarial: float = option(0.0, "The GAN, likewise.", low=0)
     adversarial_from: float = option(0.0, "Share of the budget after which the GAN starts.", low=0, high=1)
     discriminator: tuple[int, ...] = (64, 128, 256, 512, 512)
@@ -142,6 +143,9 @@ class Config:
     optimiser: Optimisation = field(default_factory=Optimisation)
     discriminator_optimiser: Optimisation = field(default_factory=Optimisation)
     augment: Augmentation = field(default_factory=Augmentation)
+    holes: float = option(
+        0.0, "Share of faces with lost parts, painted magenta, to draw again.", low=0, high=1
+    )
     phases: tuple[Phase, ...] = (Phase(),)
 
     def __post_init__(self) -> None:
@@ -165,10 +169,10 @@ class Config:
             self.best_by != "vacuity_spearman" or (self.stage != 1 and self.objective.read_out != "softmax"),
             "best_by is vacuity_spearman, but this run trains no vacuity.",
         )
-        features = self.stage != 2 and (self.picture.lpips or self.picture.resnet or self.picture.dino)
+        features = self.picture.lpips or self.picture.resnet or self.picture.dino or self.picture.vgg
         require(
-            self.best_by != "perceptual" or features,
-            "best_by is perceptual, but this run has no picture.lpips, picture.resnet or picture.dino.",
+            self.best_by != "perceptual" or (self.stage != 2 and features),
+            "best_by is perceptual, but this run has no picture.lpips, .resnet, .dino or .vgg.",
         )
 
     def phase_at(self, progress: float) -> Phase:

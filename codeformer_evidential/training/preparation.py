@@ -3,10 +3,12 @@
 import hashlib
 from pathlib import Path
 
+from ..core.files import may_replace
 from ..faces import Detector, crop_face, find_faces, fit_alignment
 from ..media import Picture, read_picture, write_picture
 
 _LONGEST_STEM = 50
+_PURPOSE = "training face"
 
 
 def prepare_photo(
@@ -15,6 +17,7 @@ def prepare_photo(
     """The number of faces saved, and of those that are too small.
 
     Files are named by their pixels, so many folders can fill one `output`, and none replaces another's.
+    One that has been retouched since stays as it is.
     """
     pixels = read_picture(path).pixels
     found = find_faces(pixels, detector, min_score)
@@ -22,5 +25,6 @@ def prepare_photo(
     for face in large:
         crop = crop_face(pixels, fit_alignment(face.landmarks))
         digest = hashlib.sha256(crop.tobytes()).hexdigest()[:12]
-        write_picture(Picture(crop), output / f"{path.stem[:_LONGEST_STEM]}_{digest}.png")
+        if may_replace(target := output / f"{path.stem[:_LONGEST_STEM]}_{digest}.png", _PURPOSE):
+            write_picture(Picture(crop), target, _PURPOSE)
     return len(large), len(found) - len(large)

@@ -57,9 +57,9 @@ def test_each_row_is_the_run_that_train_would_make(train, configs, trained, face
 def test_a_frozen_encoder_sees_each_sample_once(configs, trained, faces, tmp_path, monkeypatch):
     damaged, drawn = Batch.damaged, []
 
-    def noted(self, presets):
+    def noted(self, *how):
         drawn.extend(self.numbers)
-        return damaged(self, presets)
+        return damaged(self, *how)
 
     monkeypatch.setattr(Batch, "damaged", noted)
     settings = "steps=2", "batch=2", "samples=3", "learn=[transformer, head]"

@@ -142,6 +142,12 @@ def test_a_run_that_was_cut_short_is_calibrated_and_compared_at_home(home, tmp_p
     assert load_checkpoint(home.bundled).calibration
 
 
+def test_installing_keeps_a_users_file(home, tmp_path):
+    (tmp_path / MODEL).write_text("mine")
+    assert home.install() == 2 and (tmp_path / MODEL).read_text() == "mine"
+    assert home.bundled.read_bytes() == home.before
+
+
 def test_a_result_with_a_part_missing_gives_no_model(home, tmp_path, capsys):
     assert home.install(folder=lambda path: next(path.glob("*.002")).unlink()) == 2
     assert ".002 is missing" in capsys.readouterr().err and not (tmp_path / MODEL).exists()
@@ -200,7 +206,6 @@ def test_a_face_in_both_folders_is_only_held_out(packed, tmp_path):
     [
         (["tiny/stage1"], "must be of stage 2 or 3"),
         (["tiny/stage3"], "does not match the config's architecture"),
-        (["official/stage3"], "cannot train on it"),
         (["adapt"], "has 3 different faces of its own, but a kit needs 15"),
     ],
 )
@@ -210,17 +215,26 @@ def test_what_would_stop_the_run_stops_the_packing(trained, faces, tmp_path, cap
     assert cause in capsys.readouterr().err and not (tmp_path / "kit").exists()
 
 
+@pytest.mark.parametrize("name", ["run.py", "kit.json"])
+def test_packing_keeps_a_users_file(faces, tmp_path, capsys, name):
+    (tmp_path / name).write_text("{}")
+    assert (
+        main(["kit", "pack", "adapt", f"--data={faces}", f"--validation={faces}", "-o", str(tmp_path)]) == 2
+    )
+    assert f"{name} would be overwritten" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["{}"]
+
+
 SMALLEST_JOBS = """
 import pathlib, sys
 sys.modules.update(dict.fromkeys(["pydantic", "imagecodecs", "av", "gradio"]))
-from codeformer_evidential.training.kit import jobs
+from codeformer_evidential.training.kit import jobs, supervisor
 kit = pathlib.Path.cwd()
 assert jobs.__file__.startswith(str(kit))
 jobs._KINDS, jobs._FEWEST_EXAMPLES = ["mixed"], 4
 jobs.CalibrationSettings = lambda usual=jobs.CalibrationSettings: usual(level=0.5, damage="mild", epochs=1)
-jobs.train(kit, "cpu", 0, jobs.time.time() + 600)
-(kit / "run" / jobs.COSTS).write_text('{"compare": 1, "refit": 1}')
-jobs.finish(kit, "cpu", jobs.latest_model(kit / "run"), 0)
+jobs.train(kit, "cpu", 0, None, jobs.time.time() + 600)
+supervisor._work("finish", kit, "cpu", supervisor.latest_model(kit / "run"), {"compare": 1, "refit": 1}, 0)
 """
 
 
@@ -228,7 +242,7 @@ jobs.finish(kit, "cpu", jobs.latest_model(kit / "run"), 0)
 def test_a_kits_jobs_need_no_package_that_a_rented_machine_lacks(packed, portrait, tmp_path):
     kit = parts.unpack(packed / "kit.json", tmp_path)
     subprocess.run([sys.executable, "-c", SMALLEST_JOBS], check=True, cwd=kit)
-    comparison = json.loads((kit / "run" / jobs.COMPARISON).read_text())
+    comparison = json.loads((kit / "run" / "finish.json").read_text())
     assert comparison["new"]["sha256"] == sha256_of(kit / "run" / MODEL)
     assert (
         list(comparison["new"]["scores"]["mixed"])
@@ -240,19 +254,19 @@ def test_a_kits_jobs_need_no_package_that_a_rented_machine_lacks(packed, portrai
 
 
 QUICK_JOBS = """
-import json, os, time
+import os, time
 def measure(kit, device):
-    (kit / "run" / "costs.json").write_text('{"compare": 1, "refit": 1}')
-def train(kit, device, attempt, deadline):
+    return {"compare": 1, "refit": 1}
+def train(kit, device, attempt, earlier, deadline):
     if not (folder := kit / "run" / "attempt-0").exists():
         folder.mkdir()
         (folder / "pid").write_text(str(os.getpid()))
         (folder / "model.safetensors").write_bytes(b"half" * 1000)
         time.sleep(60)
-def finish(kit, device, trained, deadline):
+def finish(kit, device, trained, costs, deadline):
     (kit / "run" / "model.safetensors").write_bytes(trained.read_bytes() + b"calibrated")
     side = {"scores": {"mild": {}}}
-    (kit / "run" / "comparison.json").write_text(json.dumps({"new": side, "old": side}))
+    return {"new": side, "old": side}
 """
 
 
@@ -298,7 +312,7 @@ class Job(threading.Thread):
             (kit / "run" / f"attempt-{more[0]}").mkdir(exist_ok=True)
             (kit / "run" / f"attempt-{more[0]}" / MODEL).write_text(f"attempt {more[0]}")
         if name == "measure" and status == 0:
-            (kit / "run" / supervisor.COSTS).write_text('{"refit": 60, "compare": 40}')
+            (kit / "run" / "measure.json").write_text('{"refit": 60, "compare": 40}')
         self.exitcode = status
 
     def kill(self):
@@ -321,7 +335,8 @@ def supervise(tmp_path, monkeypatch):
         assert not left
         model = b"".join(path.read_bytes() for path in tmp_path.glob("result-*")).decode()
         ends = [round((call[-1] - started) / 60, 1) for call in calls if call[0] == "train"]
-        return Namespace(status=status, jobs=[call[0] for call in calls], ends=ends, model=model)
+        starts = [call[2] and call[2].parent.name for call in calls if call[0] == "train"]
+        return Namespace(status=status, jobs=[x[0] for x in calls], starts=starts, ends=ends, model=model)
 
     return run
 
@@ -337,7 +352,7 @@ def test_training_gets_its_share_of_a_budget_that_is_too_small_for_all(supervise
 def test_a_crash_and_a_hang_each_lead_to_another_attempt(supervise):
     run = supervise(0, -11, None, 0, 0)
     assert run.jobs == ["measure", "train", "train", "train", "finish"]
-    assert run.ends == [24] * 3 and run.model == "attempt 2"
+    assert run.starts == [None, None, "attempt-1"] and run.ends == [24] * 3 and run.model == "attempt 2"
 
 
 def test_training_goes_on_where_the_refit_cannot_run(supervise):
@@ -356,10 +371,8 @@ def test_a_later_attempt_is_more_careful_and_starts_from_the_latest_checkpoint(
 ):
     kit, runs = parts.unpack(packed / "kit.json", tmp_path), []
     monkeypatch.setattr(jobs, "train_stage", lambda config, sources, *_: runs.append((config, sources.init)))
-    (kit / "run" / "attempt-0").mkdir(parents=True)
-    (kit / "run" / "attempt-0" / MODEL).touch()
-    for attempt in (0, 2):
-        jobs.train(kit, "cpu", attempt, time.time() + 60)
+    for attempt, earlier in ((0, None), (2, kit / "run" / "attempt-0" / MODEL)):
+        jobs.train(kit, "cpu", attempt, earlier, time.time() + 60)
     (first, start), (third, latest) = runs
     assert (start, latest) == (kit / "start" / MODEL, kit / "run" / "attempt-0" / MODEL)
     assert first.optimiser == read_config(configs / "stage3.yaml").optimiser

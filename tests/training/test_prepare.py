@@ -25,6 +25,9 @@ def test_faces_come_out_aligned_and_no_photo_replaces_another(portrait, tmp_path
     for crop in crops:
         (face,) = find_faces(crop, load_detector(), min_size=100)
         assert np.abs(face.landmarks - TEMPLATE).mean() < 10
+    (retouched := next(output.iterdir())).write_bytes(b"retouched")
+    assert prepare(photos, output, "--min-face", "30") == 1
+    assert retouched.read_bytes() == b"retouched" and len(list(output.iterdir())) == 2
 
 
 def test_small_faces_and_an_output_among_the_photos_are_refused(portrait, tmp_path, capsys):

@@ -4,19 +4,22 @@ from pathlib import Path
 
 from ...core.console import Track, say
 from ...core.errors import InputError
-from ...core.files import atomic_path, sha256_of, write_atomically
+from ...core.files import PRIVATE, check_writable, new_file, sha256_of, write_file
 from ...evaluation.paired import judge
 from ...models import load_checkpoint, resolve_weights, save_checkpoint
 from . import parts
 from .jobs import Finisher
 
+_PURPOSE = "model from a kit"
+
 
 def install(result: Path, output: Path, finisher: Finisher | None, track: Track) -> bool:
     """`output` gets the model either way. A `finisher` calibrates and compares it here instead."""
     index, bundled = result / parts.RESULT_INDEX, resolve_weights("bundled")
+    check_writable(output, _PURPOSE, [bundled])
     try:
         report = parts.read_index(index)
-        with atomic_path(output) as partial, partial.open("wb") as file:
+        with new_file(output, _PURPOSE) as partial, partial.open("wb") as file:
             parts.join(index, file)
     except parts.PartsError as error:
         raise InputError(str(error)) from error
@@ -24,7 +27,8 @@ def install(result: Path, output: Path, finisher: Finisher | None, track: Track)
         say(note)
     comparison = report.get("comparison")
     if finisher:
-        save_checkpoint(finisher.refit(output, track=track), output)
+        with new_file(output, _PURPOSE) as partial:
+            save_checkpoint(finisher.refit(output, track=track), partial)
         say("Comparing it with the bundled model.")
         comparison = finisher.compare(output)
     say(f"Saved {output}")
@@ -44,9 +48,8 @@ def install(result: Path, output: Path, finisher: Finisher | None, track: Track)
     if not better or load_checkpoint(output).calibration is None:
         say(f"Not installed: it is not {'calibrated' if better else 'shown to be better'}.")
         return False
-    write_atomically(
-        previous := output.with_name(f"bundled-{hashes['old'][:8]}.safetensors"), bundled.read_bytes()
-    )
-    write_atomically(bundled, output.read_bytes())
+    previous = output.with_name(f"bundled-{hashes['old'][:8]}.safetensors")
+    write_file(previous, bundled.read_bytes(), "earlier bundled model")
+    write_file(bundled, output.read_bytes(), PRIVATE)  # Nothing is lost, now that it has a copy.
     say(f"Installed as {bundled}. The model that it replaces is now {previous}")
     return True

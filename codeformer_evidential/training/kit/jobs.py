@@ -1,11 +1,11 @@
-"""The work of a kit's run. Each job has a process of its own, and leaves its result in the `run` folder."""
+"""The work of a kit's run. Each job has a process of its own."""
 
 import json
 import math
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import product
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, Self
 from ...core.config import from_json
 from ...core.console import Item, Track, say, untracked
 from ...core.distributed import Processes
-from ...core.files import sha256_of, write_atomically
+from ...core.files import sha256_of
 from ...core.weights import MODEL_FILE
 from ...evaluation.evaluator import evaluate
 from ...evaluation.settings import EvaluationSettings
@@ -27,8 +27,8 @@ from ..calibration.settings import CalibrationSettings
 from ..calibration.split import Split, split_faces
 from ..config import Config
 from ..trainer import train_stage
-from .supervisor import COMPARISON, COSTS, latest_model
 
+VGG_FILE = "vgg16.pth"
 _KINDS = "heavy", "mild", "light", "mixed"
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 24, 3000
 _REFIT_SHARE = 0.6
@@ -46,22 +46,17 @@ class Finisher:
 
     data: Path
     validation: Path
-    backbones: Path | None
     lpips: Path | None
     device: str
 
     @classmethod
     def of_kit(cls, kit: Path, device: str) -> Self:
-        backbones, lpips = (x if x.exists() else None for x in (kit / "backbones", kit / "vgg16.pth"))
-        return cls(
-            data=kit / "faces", validation=kit / "validation", backbones=backbones, lpips=lpips, device=device
-        )
+        lpips = next((kit / "backbones").glob(VGG_FILE), None)
+        return cls(data=kit / "faces", validation=kit / "validation", lpips=lpips, device=device)
 
     def refit(self, weights: Path, scale: float | None = None, track: Track = untracked) -> Checkpoint:
         """Its time grows no faster than `scale`, from 1 up. Without one, it is `calibrate` in full."""
         options = CalibrationSettings()
-        if self.backbones and "backbones" in {field.name for field in fields(options)}:
-            options = replace(options, **dict[str, Any](backbones=str(self.backbones)))
         if scale is None:
             faces = split_faces(self.validation, self.data, options.level, options.seed, track)
         else:
@@ -99,18 +94,17 @@ class Finisher:
         return found
 
 
-def measure(kit: Path, device: str) -> None:
+def measure(kit: Path, device: str) -> dict[str, float]:
     """Time the least that follows training, on the bundled model. It also shows that it works here."""
     finisher, weights, times = Finisher.of_kit(kit, device), resolve_weights("bundled"), [time.time()]
     finisher.compare(weights, 0)
     times.append(time.time())
     finisher.refit(weights, 1)
-    costs = {"compare": times[1] - times[0], "refit": time.time() - times[1]}
-    write_atomically(kit / "run" / COSTS, json.dumps(costs).encode())
+    return {"compare": times[1] - times[0], "refit": time.time() - times[1]}
 
 
-def train(kit: Path, device: str, attempt: int, deadline: float) -> None:
-    """Each later attempt starts from the latest checkpoint, and is more careful in every way."""
+def train(kit: Path, device: str, attempt: int, earlier: Path | None, deadline: float) -> None:
+    """Each later attempt starts from the `earlier` checkpoint, and is more careful in every way."""
     config: Config = from_json(Config, json.loads((kit / "config.json").read_bytes()))
     config = replace(
         config, minutes=max(1e-3, (deadline - time.time()) / 60), check_minutes=config.check_minutes or 3
@@ -120,18 +114,17 @@ def train(kit: Path, device: str, attempt: int, deadline: float) -> None:
         micro_batch = max(1, config.micro_batch // 2**attempt)
         config = replace(config, compile=False, micro_batch=micro_batch, optimiser=optimiser)
     start = kit / "start" / MODEL_FILE
-    init = latest_model(kit / "run", attempt) or (start if start.exists() else resolve_weights("bundled"))
+    init = earlier or (start if start.exists() else resolve_weights("bundled"))
     sources = Sources(
         data=kit / "faces", validation=kit / "validation", init=init, backbones=kit / "backbones"
     )
     train_stage(config, sources, kit / "run" / f"attempt-{attempt}", Processes(device), deadline)
 
 
-def finish(kit: Path, device: str, trained: Path, deadline: float) -> None:
+def finish(kit: Path, device: str, trained: Path, costs: dict[str, float], deadline: float) -> dict[str, Any]:
     finisher, model = Finisher.of_kit(kit, device), kit / "run" / MODEL_FILE
-    costs = json.loads((kit / "run" / COSTS).read_bytes())
     deadline -= costs["compare"]
     if not model.exists():
         scale = _REFIT_SHARE * (deadline - time.time()) / costs["refit"]
         save_checkpoint(finisher.refit(trained, max(1, scale)), model)
-    write_atomically(kit / "run" / COMPARISON, json.dumps(finisher.compare(model, deadline)).encode())
+    return finisher.compare(model, deadline)

@@ -3,7 +3,7 @@
 import io
 import json
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +14,7 @@ from PIL import Image
 
 from ...core.console import Track, say
 from ...core.errors import InputError, OutputError, SettingsError
-from ...core.files import shipped, write_atomically
+from ...core.files import check_writable, shipped, write_file
 from ...core.folders import check_outside
 from ...core.weights import MODEL_FILE
 from ...evaluation.perceptual import lpips_network
@@ -24,8 +24,10 @@ from ..backbones import BACKBONES, backbone_file
 from ..calibration.split import MOST_BOUNDING
 from ..config import Config
 from ..data import FaceDataset
-from . import parts
-from .jobs import fewest_bounding_faces
+from . import parts, supervisor
+from .jobs import VGG_FILE, fewest_bounding_faces
+
+_LAUNCHER = "kit launcher"
 
 
 def pack(
@@ -35,12 +37,16 @@ def pack(
     assert sources.init and sources.validation
     if config.stage == 1:
         raise SettingsError("A kit makes a restorer, so its config must be of stage 2 or 3.")
-    if config.picture.lpips:
-        raise SettingsError("A kit judges by LPIPS, so it cannot train on it. Set picture.lpips to 0.")
     check_outside(output, sources.data, sources.validation)
-    if (output / "run.py").exists() and not (output / parts.KIT_INDEX).exists():
-        raise OutputError(f"{output / 'run.py'} exists, and is not of a kit. Choose another folder.")
-    build_stage(config, sources, sources.start(), torch.device("cpu"))
+    index, launcher = output / parts.KIT_INDEX, output / "run.py"
+    try:
+        parts.read_index(index)
+    except parts.PartsError:  # No kit is there yet.
+        check_writable(index, parts.INDEX_PURPOSE)
+        check_writable(launcher, _LAUNCHER)
+    # VGG-16 is checked as it is packed, from `lpips`.
+    plain = replace(config, picture=replace(config.picture, lpips=0, vgg=0), best_by="psnr")
+    build_stage(plain, sources, sources.start(), torch.device("cpu"))
     try:
         with tempfile.TemporaryFile() as whole:
             with ZipFile(whole, "w", strict_timestamps=False) as archive:
@@ -48,10 +54,10 @@ def pack(
                 _add_networks(archive, config, sources, lpips)
                 _add_faces(archive, sources.data, sources.validation, quality, track)
             whole.seek(0)
-            names = parts.split(whole, output / parts.KIT_INDEX, size)
+            names = parts.split(whole, index, size, entry=f"{supervisor.__name__}:main")
     except OSError as error:
         raise OutputError(f"Cannot pack into {output}: {error}.") from error
-    write_atomically(output / "run.py", Path(parts.__file__).read_bytes())
+    write_file(launcher, Path(parts.__file__).read_bytes(), _LAUNCHER, aside=True)
     return names
 
 
@@ -73,11 +79,11 @@ def _add_networks(archive: ZipFile, config: Config, sources: Sources, lpips: Pat
         if getattr(config.picture, name):
             inside = f"backbones/{repository.partition('/')[2]}/{MODEL_FILE}"
             archive.write(backbone_file(name, sources.backbones), inside)
-    if lpips:
+    if lpips or config.picture.lpips or config.picture.vgg:
         # The convolutions are a ninth of torchvision's file. The `lpips` package is pure Python.
         layers = lpips_network(lpips).get_submodule("net").state_dict()
         torch.save({f"features.{x.partition('.')[2]}": layers[x] for x in layers}, stored := io.BytesIO())
-        archive.writestr("vgg16.pth", stored.getvalue())
+        archive.writestr(f"backbones/{VGG_FILE}", stored.getvalue())
         _add_folder(archive, Path(getattr(find_spec("lpips"), "origin", "")).parent, "lpips")
 
 

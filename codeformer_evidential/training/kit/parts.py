@@ -1,7 +1,7 @@
 """A file in parts of a given size, with an index that names each part's SHA-256.
 
-This module is also a kit's `run.py`: it checks and unpacks the parts beside it, and starts the run. So it
-imports the standard library alone.
+This module is also a kit's `run.py`: it checks and unpacks the parts beside it, and starts the run. So all
+but `split` needs the standard library alone, and the kit's index names the function that runs.
 """
 
 import argparse
@@ -11,13 +11,14 @@ import sys
 import tempfile
 import time
 import zipfile
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import IO, Any
 from uuid import uuid4
 
 FORMAT_VERSION = 1
 KIT_INDEX, RESULT_INDEX = "kit.json", "result.json"
+INDEX_PURPOSE = "index of parts"
 MEBIBYTE = 2**20
 
 
@@ -27,18 +28,18 @@ class PartsError(Exception):
 
 def split(source: IO[bytes], index: Path, size: int, **more: Any) -> list[str]:
     """The parts that `index` named before stay whole until it names the new ones."""
-    index.parent.mkdir(parents=True, exist_ok=True)
+    from ...core.files import PRIVATE, remove_file, write_file
+
     stem, parts = f"{index.stem}-{uuid4().hex[:8]}", dict[str, str]()
     while data := source.read(size):
         name = f"{stem}.{len(parts) + 1:03d}"
-        index.with_name(name).write_bytes(data)
+        write_file(index.with_name(name), data, PRIVATE)
         parts[name] = hashlib.sha256(data).hexdigest()
-    partial = index.with_suffix(".partial")
-    partial.write_text(json.dumps({"format_version": FORMAT_VERSION, "id": stem, "parts": parts} | more))
-    partial.replace(index)
+    values = {"format_version": FORMAT_VERSION, "id": stem, "parts": parts} | more
+    write_file(index, json.dumps(values).encode(), INDEX_PURPOSE, aside=True)
     for path in index.parent.glob(f"{index.stem}-{'[0-9a-f]' * 8}.[0-9][0-9][0-9]*"):
         if path.name not in parts:
-            path.unlink()
+            remove_file(path, PRIVATE)
     return list(parts)
 
 
@@ -104,7 +105,7 @@ def main() -> int:
     except (PartsError, OSError) as error:
         parser.exit(2, f"error: {error}\n")
     sys.path.insert(0, str(folder))
-    return import_module("codeformer_evidential.training.kit.supervisor").main(folder, arguments, started)
+    return resolve_name(read_index(here / KIT_INDEX)["entry"])(folder, arguments, started)
 
 
 if __name__ == "__main__":

@@ -10,18 +10,16 @@ import sys
 import threading
 import time
 from dataclasses import asdict, dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from ...core.console import say
 from ...core.errors import CodeFormerError, InputError, MissingExtraError, OutputError, SettingsError
-from ...core.files import write_atomically
+from ...core.files import PRIVATE, write_file
 from ...core.locks import only_writer
 from ...evaluation.paired import judge
 from . import parts
 
-COSTS, COMPARISON = "costs.json", "comparison.json"
 _MODEL = "model.safetensors"
 _ATTEMPTS = 3
 _FINISHING_SHARE = 0.2
@@ -48,7 +46,7 @@ def latest_model(run: Path, before: int = _ATTEMPTS) -> Path | None:
 class Supervisor:
     def __init__(self, kit: Path, arguments: argparse.Namespace, started: float) -> None:
         self.kit, self.run, self.arguments = kit, kit / "run", arguments
-        self.record = _Record(**self._stored("record.json") or {})
+        self.record = _Record(**self._stored("record") or {})
         self.origin, self.budget = started - self.record.seconds, 60 * arguments.minutes
         self.deadline = self.origin + self.budget
         self.published: object = None
@@ -61,13 +59,14 @@ class Supervisor:
         """0 if the model was calibrated and compared, and 1 if it was only trained."""
         if not self.record.trained:
             self._train()
+        self._publish()
         if not (trained := latest_model(self.run)):
             raise InputError("No checkpoint was made. Mend the cause above, or give more --minutes.")
-        if self._stored(COSTS) and not self._stored(COMPARISON):
-            self._job("finish", self.deadline, trained, self.deadline - 0.01 * self.budget)
+        if (costs := self._stored("measure")) and not self._stored("finish"):
+            self._job("finish", self.deadline, trained, costs, self.deadline - 0.01 * self.budget)
         self._publish()
         say(f"After {self.record.seconds / 60:.1f} minutes, {self.arguments.output} holds the result.")
-        if not (comparison := self._stored(COMPARISON)):
+        if not (comparison := self._stored("finish")):
             say("It was not compared. `kit install` does what is left, given --data and --validation.")
             return 1
         for finding in judge(comparison["new"]["scores"], comparison["old"]["scores"])[1]:
@@ -75,17 +74,17 @@ class Supervisor:
         return 0
 
     def _train(self) -> None:
-        if not self._stored(COSTS) and not latest_model(self.run):
+        if not self._stored("measure") and not latest_model(self.run):
             self._job("measure", time.time() + 0.4 * self.budget)
         # If those steps cannot run here, training takes their time too.
-        least = sum((self._stored(COSTS) or {}).values())
+        least = sum((self._stored("measure") or {}).values())
         reserve = max(_FINISHING_SHARE * self.budget, 1.5 * least + 30) if least else 0.03 * self.budget
         if not latest_model(self.run):  # The other steps can be made up for at home, and training cannot.
             reserve = min(reserve, 0.75 * (self.deadline - time.time()))
         end, grace = self.deadline - reserve, max(reserve - 1.2 * least, 0.03 * self.budget)
         while self.record.attempt < _ATTEMPTS and time.time() < end:
-            status = self._job("train", end + grace, self.record.attempt, end)
-            if status in (0, _REFUSED):
+            earlier = latest_model(self.run, self.record.attempt)
+            if self._job("train", end + grace, self.record.attempt, earlier, end) in (0, _REFUSED):
                 break
             self.record.attempt += 1
         self.record.trained = latest_model(self.run) is not None
@@ -114,17 +113,18 @@ class Supervisor:
         return status
 
     def _stored(self, name: str) -> Any:
-        return json.loads((self.run / name).read_bytes()) if (self.run / name).exists() else None
+        path = self.run / f"{name}.json"
+        return json.loads(path.read_bytes()) if path.exists() else None
 
     def _publish(self) -> bool:
         """Save the record, and the model if there is news of it."""
         self.record.seconds = time.time() - self.origin
-        write_atomically(self.run / "record.json", json.dumps(asdict(self.record)).encode())
+        _store(self.run, "record", asdict(self.record))
         if not (trained := latest_model(self.run)):
             return False
         model = self.run / _MODEL if (self.run / _MODEL).exists() else trained
         log = trained.with_name("log.jsonl")
-        more = {"notes": list(self.record.notes), "comparison": self._stored(COMPARISON)}
+        more = {"notes": list(self.record.notes), "comparison": self._stored("finish")}
         more["log"] = [json.loads(line) for line in log.read_bytes().splitlines()] if log.exists() else []
         if (news := (model, model.stat().st_mtime_ns, more)) == self.published:
             return False
@@ -132,12 +132,18 @@ class Supervisor:
             size = math.ceil(self.arguments.part_size * parts.MEBIBYTE)
             parts.split(file, self.index, size, kit=self.kit.name, **more)
         for sheet in sorted(trained.parent.glob("samples/*.jpg"))[-1:]:
-            write_atomically(self.arguments.output / "samples.jpg", sheet.read_bytes())
+            write_file(self.arguments.output / "samples.jpg", sheet.read_bytes(), "sample sheet", aside=True)
         self.published = news
         return True
 
 
-def _work(name: str, *arguments: Any) -> None:
+def _store(run: Path, name: str, value: Any) -> None:
+    write_file(run / f"{name}.json", json.dumps(value).encode(), PRIVATE)
+
+
+def _work(name: str, kit: Path, *arguments: Any) -> None:
+    """In a job's process, which alone imports torch. What the job returns is stored under its name."""
+
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
@@ -146,7 +152,9 @@ def _work(name: str, *arguments: Any) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        getattr(import_module(".jobs", __package__), name)(*arguments)
+        from . import jobs
+
+        _store(kit / "run", name, getattr(jobs, name)(kit, *arguments))
     except CodeFormerError as error:
         say(f"error: {error}", stderr=True)
         sys.exit(_REFUSED if isinstance(error, SettingsError | InputError | MissingExtraError) else 1)
