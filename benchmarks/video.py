@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -23,7 +22,7 @@ from codeformer_evidential.batch import restore_folder
 from codeformer_evidential.batch.settings import VideoSettings
 from codeformer_evidential.media.video.reading import read_clip
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, save_checkpoint
-from codeformer_evidential.restore.video import Film
+from codeformer_evidential.restore.video import restore_film
 
 TALKING_HEAD = Path(__file__).parents[2] / "shared" / "data" / "video" / "grid-bbaf2n.mpg"
 SPEECH = slice(38, 58)
@@ -79,10 +78,7 @@ def steadiness(clean: list[np.ndarray], folder: Path) -> Iterator[Row]:
 
     def both_ways(source: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
         pictures = list(read_clip(source).pictures())
-        fused = [
-            result.image
-            for result in replace(restorer.pipeline, timeline=Film(reach)).stream(pictures, Settings())
-        ]
+        fused = [result.image for result in restore_film(restorer.pipeline, pictures, Settings(), reach)]
         return [restorer.restore(picture).image for picture in pictures], fused
 
     still = write_clip(folder / "still.mkv", damaged([clean[0]] * 12))

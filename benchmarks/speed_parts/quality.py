@@ -10,7 +10,7 @@ from unittest import mock
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from codeformer_evidential import Restorer, Settings
+from codeformer_evidential import Restorer
 from codeformer_evidential.data.pairs import pair_up, read_face
 from codeformer_evidential.evaluation.metrics import psnr
 from codeformer_evidential.evaluation.perceptual import Metric, cached_vgg, load_lpips
@@ -89,12 +89,9 @@ def _measure(
     """PSNR, the share of pixels within the bound, and LPIPS. What cannot be measured is NaN."""
     faces = []
     for original, copy in pair_up(FACES / "clean", FACES / damage)[:count]:
-        clean, plan = read_face(original), restorer.locate(read_face(copy), Settings(has_aligned=True))
         with mode:
-            (restoration,) = restorer.infer(plan)
-        face, coverage = (
-            restoration.restored,
-            RiskTally(None).add(restoration.face, clean).get("coverage", nan),
-        )
+            (found,) = restorer.restore(read_face(copy), has_aligned=True).faces
+        clean, face = read_face(original), found.restored
+        coverage = RiskTally(None).add(found, clean).get("coverage", nan)
         faces.append((psnr(face, clean), coverage, lpips(face, clean) if lpips else nan))
     return [fmean(column) for column in zip(*faces, strict=True)]

@@ -15,7 +15,7 @@ from ..restore.heatmaps import OPACITY, UNCALIBRATED_SCALE, photo_heatmap
 from ..restore.pipeline import Pipeline
 from ..restore.results import Face, Result
 from ..restore.settings import Settings
-from ..restore.video import Film
+from ..restore.video import restore_film
 from ..risk.grades import grade_of
 from ..risk.heatmap import SCALES, with_legend
 from .settings import VideoSettings
@@ -77,7 +77,7 @@ class Tracks:
         return face | {
             "risk": round(risk, 2),
             "likeness": likeness,
-            "grade": grade_of(risk, likeness) if face["calibrated"] else face["grade"],
+            "grade": grade_of(risk, likeness, face["guessed"]) if face["calibrated"] else face["grade"],
             "track": {
                 "start": round(seconds(track.first), 3),
                 "end": round(seconds(track.last + 1), 3),
@@ -102,7 +102,7 @@ def restore_clip(
 ) -> Tracks:
     """`on_frame` gets the number of frames done and their total, and may raise to stop."""
     tracks, provenance = Tracks(clip.timing), None
-    frames = replace(pipeline, timeline=Film(video.fuse_frames)).stream(clip.pictures(), settings)
+    frames = restore_film(pipeline, clip.pictures(), settings, video.fuse_frames)
     writing = partial(writing_video, crf=video.video_crf, fps=video.save_video_fps)
     with ExitStack() as files:
         film = files.enter_context(writing(result, clip, clip.colours, {} if strip_metadata else clip.tags))

@@ -42,6 +42,9 @@ class ModelInfo:
     as_codeformer: bool = False
     """The weights expect CodeFormer's alignment and border."""
 
+    draws_holes: bool = False
+    """The weights draw whatever is painted in `data.holes.HOLE_COLOUR`."""
+
     @classmethod
     def of(cls, checkpoint: Checkpoint, sha256: str) -> Self:
         values, tensors = checkpoint.calibration, checkpoint.calibration_tensors
@@ -50,6 +53,7 @@ class ModelInfo:
             defaults=checkpoint.defaults,
             vacuity_trained=checkpoint.read_out != "softmax",
             as_codeformer=checkpoint.read_out == "softmax" and not checkpoint.provenance,
+            draws_holes=checkpoint.draws_holes,
             calibration=None if values is None else Calibration.load(values, tensors, checkpoint.name),
         )
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..core.files import new_file
 from ..core.filters import luma
 from ..evidential import blend_codes
+from ..faces import tone
 from ..faces.preparation import prepared
 from ..faces.sharpness import sharpness
 from ..models import FACE_SIZE, Checkpoint
@@ -23,7 +24,6 @@ from ..risk.draft import MAP_SIZE, SIGNALS, evidential_signals
 from ..risk.features import contrast_of, head_inputs
 from ..risk.likeness import invention, likeness_of
 from .base import ModelInfo
-from .finishing import Finishing
 from .onnx import PURPOSE, to_metadata
 
 
@@ -61,7 +61,7 @@ class AssessedGraph(nn.Module):
 
     def __init__(self, checkpoint: Checkpoint, calibration: Calibration) -> None:
         super().__init__()
-        self.standard, self.finishing = StandardGraph(checkpoint), Finishing()
+        self.standard = StandardGraph(checkpoint)
         self.calibration, self.networks = calibration, calibration.networks().requires_grad_(False)
 
     def example(self) -> tuple[Tensor, ...]:
@@ -78,7 +78,7 @@ class AssessedGraph(nn.Module):
     ) -> tuple[Tensor, ...]:
         assert self.calibration.preparation
         crops = ((image + 1) * 127.5).round().clamp(0, 255)
-        monochrome = self.finishing.is_monochrome(crops)
+        monochrome = tone.is_monochrome(crops)
         blur, contrast = self.calibration.preparation.choices(crops)
         blur, contrast = torch.where(prepare, blur, 0.0), torch.where(prepare, contrast, 1.0)
         shown, offset = prepared(torch.where(monochrome, luma(crops).round(), crops), blur, contrast)
@@ -86,7 +86,9 @@ class AssessedGraph(nn.Module):
             torch.where(prepare, shown / 127.5 - 1, image), w, vacuity_threshold, top_t, adain
         )
         restored = (((raw + 1) * 127.5).clamp(0, 255) - offset) / contrast
-        full = self.finishing(restored, crops, monochrome)
+        matched = tone.match_tone(restored, crops)
+        full = torch.where(monochrome, tone.retone(matched, crops), tone.limit_colour_drift(matched, crops))
+        full = full.clamp(0, 255)
         amount = torch.where(blur > 0, 1.0, 1 - sharpness(crops, full))
         face = torch.lerp(crops, full, amount).round()
         settings = torch.stack(

@@ -62,22 +62,22 @@ class Cached(_Wrapper):
 
 
 class SharedBatches(_Wrapper):
-    """Whichever thread finds the network free runs all the faces that wait. Their decodings must agree."""
+    """Whichever thread finds the network free runs all the faces that wait with the same decoding."""
 
     def __init__(self, inner: Runtime) -> None:
         super().__init__(inner)
-        self._waiting, self._lock = deque[_Request](), threading.Lock()
+        self._waiting, self._lock = dict[Decoding, deque[_Request]](), threading.Lock()
 
     def run(self, crops: Sequence[np.ndarray], decoding: Decoding) -> Iterator[Decoded]:
-        step = self.inner.batch_size
+        step, waiting = self.inner.batch_size, self._waiting.setdefault(decoding, deque())
         for start in range(0, len(crops), step):
             own = [(crop, Future[Decoded]()) for crop in crops[start : start + step]]
-            self._waiting.extend(own)
+            waiting.extend(own)
             while not own[-1][1].done():
                 with self._lock:
                     if not own[-1][1].done():
-                        count = min(len(self._waiting), self.inner.batch_size)
-                        self._answer([self._waiting.popleft() for _ in range(count)], decoding)
+                        count = min(len(waiting), self.inner.batch_size)
+                        self._answer([waiting.popleft() for _ in range(count)], decoding)
             yield from (answer.result() for _, answer in own)
 
     def _answer(self, batch: list[_Request], decoding: Decoding) -> None:

@@ -135,7 +135,7 @@ def test_auto_takes_int8_where_it_is_quicker_and_costs_little(ranged, monkeypatc
 
 def test_loaded_ranges_do_not_depend_on_their_file(ranged, tmp_path):
     save_checkpoint(ranged(), path := tmp_path / "ranged.safetensors")
-    loaded = Restorer(path, device="cpu", precision="float32").calibration.ranges
+    loaded = Restorer(path, device="cpu", precision="float32").pipeline.calibration.ranges
     with path.open("r+b") as file:
         file.write(bytes(path.stat().st_size))
     torch.testing.assert_close(loaded, ModelInfo.of(ranged(), "").calibration.ranges)
