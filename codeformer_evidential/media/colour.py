@@ -27,6 +27,16 @@ def wide_gamut_profile(primaries: int) -> bytes:
         primaries=_WIDE_PRIMARIES[primaries],
         transferfunction=np.rint(linear * 65535).astype(np.uint16),
     )
+    return _undated(profile)
+
+
+def adobe_rgb_profile() -> bytes:
+    import imagecodecs
+
+    return _undated(imagecodecs.cms_profile("adobergb"))
+
+
+def _undated(profile: bytes) -> bytes:
     # Its date of creation would make two runs differ.
     return profile[:24] + struct.pack(">6H", 2000, 1, 1, 0, 0, 0) + profile[36:]
 

@@ -11,16 +11,20 @@ from fractions import Fraction
 from mmap import mmap
 from typing import Self
 
+from .xmp import as_text
+
 Tags = Mapping[int, "tuple[int, bytes] | Tags"]
 """By tag: the value's type and bytes, or a nested directory."""
 
-SHORT, LONG, RATIONAL, UNDEFINED = 3, 4, 5, 7
+BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED = 1, 2, 3, 4, 5, 7
+CAPTURE, GPS, _INTEROPERABILITY = 34665, 34853, 40965
 ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _UNIT = 274, 282, 283, 296
 
 _SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 129: 1}
-_NESTED = {34665, 34853, 40965}
+_NESTED = {CAPTURE, GPS, _INTEROPERABILITY}
+_IN_UTF16, _COLOUR_SPACE = range(40091, 40096), 40961
 # Names, dates, authors, ratings and Windows' captions. The other tags describe the stored pixels.
-_DESCRIPTIVE = {269, 270, 271, 272, 285, 305, 306, 315, 316, 18246, 18249, 33432, 36867, *range(40091, 40096)}
+_DESCRIPTIVE = {269, 270, 271, 272, 285, 305, 306, 315, 316, 18246, 18249, 33432, 36867, *_IN_UTF16}
 _KEPT = {*_DESCRIPTIVE, *_NESTED, ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _UNIT}
 # The maker's note points into the old file; the other two give the old size.
 _DROPPED = {37500, 40962, 40963}
@@ -58,6 +62,74 @@ class Exif:
 
     def with_bytes(self, tag: int, kind: int, value: bytes) -> Self:
         return replace(self, tags={**self.tags, tag: (kind, value)}) if value else self
+
+    def text(self, tag: int) -> str:
+        match self.tags.get(tag):
+            case (_, bytes(value)):
+                text = value.decode("utf-16-le", "replace") if tag in _IN_UTF16 else as_text(value)
+                return text.partition("\0")[0].strip()
+        return ""
+
+    def with_text(self, tag: int, text: str) -> Self:
+        kind, encoding = (BYTE, "utf-16-le") if tag in _IN_UTF16 else (ASCII, "utf-8")
+        return self.with_bytes(tag, kind, f"{text}\0".encode(encoding)) if text else self.without(tag)
+
+    def without(self, *unwanted: int) -> Self:
+        return replace(self, tags={tag: entry for tag, entry in self.tags.items() if tag not in unwanted})
+
+    def inner(self, tag: int) -> "Exif":
+        return Exif(self.order, tags if isinstance(tags := self.tags.get(tag), dict) else {})
+
+    def with_inner(self, tag: int, inner: "Exif") -> Self:
+        return replace(self, tags={**self.tags, tag: inner.tags}) if inner.tags else self.without(tag)
+
+    @property
+    def is_adobe_rgb(self) -> bool:
+        """As cameras say it, in place of a profile (DCF 2.0's option file). Some write a 2 instead."""
+        capture = self.inner(CAPTURE)
+        space = capture.number(_COLOUR_SPACE)
+        return space == 2 or (space != 1 and capture.inner(_INTEROPERABILITY).text(1) == "R03")
+
+    @property
+    def place(self) -> tuple[float, float] | None:
+        """Degrees north and east."""
+        gps = self.inner(GPS)
+        with suppress(KeyError, struct.error):
+            north, east = (
+                sum(top / bottom / 60**at for at, (top, bottom) in enumerate(parts) if bottom)
+                for parts in (struct.iter_unpack(f"{self.order}LL", gps.tags[tag][1]) for tag in (2, 4))  # type: ignore[arg-type]
+            )
+            if north or east:
+                return -north if gps.text(1) == "S" else north, -east if gps.text(3) == "W" else east
+        return None
+
+    def with_place(self, north: float, east: float) -> Self:
+        gps = Exif(self.order).with_bytes(27, UNDEFINED, b"ASCII\0\0\0MANUAL")
+        for tag, angle, sides in (1, north, "NS"), (3, east, "EW"):
+            minutes, rest = divmod(round(abs(angle) * 36_000_000), 600_000)
+            parts = minutes // 60, 1, minutes % 60, 1, rest, 10_000
+            gps = gps.with_text(tag, sides[angle < 0]).with_numbers(tag + 1, RATIONAL, *parts)
+        return self.with_inner(GPS, gps)
+
+    def completed(self, has_profile: bool, jpeg_size: tuple[int, int] | None = None) -> Self:
+        """With the tags that Exif 2.32 requires, and without those that are only for a JPEG's pixels."""
+        capture, gps = self.inner(CAPTURE).without(37121, 37122), self.inner(GPS)
+        exif = self if self.dpi else self.with_dpi((72, 72)).with_numbers(_UNIT, SHORT, 1)
+        if jpeg_size:
+            exif, capture = (
+                exif.with_numbers(531, SHORT, 1),
+                capture.with_bytes(37121, UNDEFINED, b"\1\2\3\0"),
+            )
+            capture = capture.with_numbers(40962, LONG, jpeg_size[0]).with_numbers(40963, LONG, jpeg_size[1])
+        else:
+            capture = capture.without(_INTEROPERABILITY)
+        if capture.tags:
+            srgb = (capture.number(_COLOUR_SPACE) or 1 + has_profile) == 1
+            capture = capture.with_bytes(36864, UNDEFINED, max(capture.text(36864), "0232").encode())
+            capture = capture.with_bytes(40960, UNDEFINED, b"0100")
+            capture = capture.with_numbers(_COLOUR_SPACE, SHORT, 1 if srgb else 0xFFFF)
+        gps = Exif(self.order, gps.tags and {0: (BYTE, b"\2\3\0\0"), **gps.tags})
+        return exif.with_inner(CAPTURE, capture).with_inner(GPS, gps)
 
     @property
     def dpi(self) -> tuple[float, float] | None:

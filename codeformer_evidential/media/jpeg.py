@@ -13,8 +13,9 @@ from PIL.JpegImagePlugin import JpegImageFile, jpeg_factory
 
 from ..core.errors import InputError
 from . import xmp
-from .captions import as_photoshop_resource, xmp_with
+from .captions import as_photoshop_resource, mirrored
 from .checks import CUT_SHORT, Admit
+from .exif import Exif
 from .picture import Advance, Picture, Stored, to_uint8
 from .pillow import channels_of, image_of, metadata_of
 
@@ -24,7 +25,7 @@ _MARKER = re.compile(rb"\xff(?![\0\xd0-\xd7\xff])")
 """Ends a scan's data. Restart markers do not."""
 
 _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
-_LOOKAHEAD = 16
+_LOOKAHEAD, _IPTC_DIGEST = 16, 0x0425
 
 
 class _Jpeg(JpegImageFile):
@@ -63,7 +64,12 @@ def read_jpeg(file: BinaryIO, admit: Admit) -> Stored:
             f"It holds {count} pictures of one size, such as a stereo pair's views or a photo and its HDR "
             "gain map. The first was used."
         )
-    return channels, replace(metadata, xmp=xmp.merged(metadata.xmp, under=_extended_xmp(image, metadata.xmp)))
+    packet = xmp.merged(metadata.xmp, under=_extended_xmp(image, metadata.xmp))
+    digest = image.info.get("photoshop", {}).get(_IPTC_DIGEST, b"")
+    # A program that knows no XMP has changed the IPTC since, which is then the later word (MWG 2.0, 4.2.3.2).
+    if digest.strip(b"\0") and digest != hashlib.md5(metadata.iptc, usedforsecurity=False).digest():
+        packet = xmp.merged(mirrored(Exif(), metadata.iptc), under=packet)
+    return channels, replace(metadata, xmp=packet)
 
 
 def _layout(file: BinaryIO, image: _Jpeg) -> tuple[int, bool, bool, bool]:
@@ -115,10 +121,10 @@ def write_jpeg(picture: Picture, file: BinaryIO, advance: Advance) -> None:
     if picture.alpha is not None and to_uint8(picture.alpha).min() < 255:
         raise InputError("JPEG cannot hold its transparency. Use --format png.")
     metadata = picture.metadata
-    exif, comment = metadata.exif_block(), dict(metadata.text).get("Comment", "").encode()
+    exif, comment = metadata.exif_block(picture.size), dict(metadata.text).get("Comment", "").encode()
     if max(map(len, (exif, metadata.iptc, comment))) > _SEGMENT:
         raise InputError("JPEG cannot hold all its metadata. Use --format png, or --strip-metadata.")
-    packet, extended = _xmp_in_parts(xmp_with(metadata.xmp_packet(), metadata.text))
+    packet, extended = _xmp_in_parts(metadata.xmp_packet())
     iptc = metadata.iptc and _segment(13, b"Photoshop 3.0\0" + as_photoshop_resource(metadata.iptc))
     image_of(replace(picture, alpha=None)).save(
         file,

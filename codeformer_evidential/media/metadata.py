@@ -1,17 +1,16 @@
 """What a file says about its picture, in a form that any output format can take."""
 
-import os
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from . import xmp
-from .exif import ORIENTATION, SHORT, Exif
+from .captions import Texts, corrected, is_caption, iso_date, mirrored
+from .colour import adobe_rgb_profile
+from .exif import CAPTURE, ORIENTATION, SHORT, Exif
 from .positions import Move, moved_exif, moved_xmp, without_positions
 from .provenance import Provenance, mark_in
-
-_LARGEST_SIDECAR = 2**24
+from .sidecars import read_sidecars, sidecars_of  # noqa: F401
 
 # By the start of their full names.
 _NO_LONGER_TRUE = (
@@ -21,7 +20,7 @@ _NO_LONGER_TRUE = (
         xmp.full_name(f"tiff:{name}")
         for name in ("Bits", "Compression", "Photo", "Planar", "Samples", "YCbCr")
     ),
-    *map(xmp.full_name, ("exif:Pixel", "dc:format", "xmpMM:InstanceID", "photoshop:SidecarForExtension")),
+    *map(xmp.full_name, ("exif:Pixel", "dc:format", "photoshop:SidecarForExtension")),
     *map(xmp.full_name, ("photoshop:ColorMode", "photoshop:ICCProfile")),
     *(f"http://ns.adobe.com/xmp/1.0/DynamicMedia/{name}" for name in ("video", "audio")),
     # Thumbnails, layers, further packets, and the link to a signature of the input's bytes.
@@ -49,7 +48,7 @@ class Metadata:
     xmp: bytes = b""
     iptc: bytes = b""
 
-    text: tuple[tuple[str, str], ...] = ()
+    text: Texts = ()
     """PNG's keywords and texts. A JPEG comment has the keyword `Comment`."""
 
     png_colour: tuple[tuple[bytes, bytes], ...] = ()
@@ -65,7 +64,7 @@ class Metadata:
         return replace(self, notes=(*self.notes, note))
 
     def with_provenance(self, provenance: Provenance) -> Self:
-        return replace(self, xmp=self.xmp_packet(), provenance=provenance)
+        return replace(self, xmp=self._marked, provenance=provenance)
 
     def scaled(self, factor: float, down: float | None = None) -> Self:
         """For a picture `factor` times as wide, and `down` times as high, which prints at the same size."""
@@ -79,7 +78,7 @@ class Metadata:
 
     def stripped(self) -> Self:
         """Only what is needed to show the right colours, and the mark that a network had a hand in it."""
-        return type(self)(icc=self.icc, png_colour=self.png_colour, xmp=mark_in(self.xmp_packet()))
+        return type(self)(icc=self.icc, png_colour=self.png_colour, xmp=mark_in(self._marked))
 
     def with_dpi(self, dpi: float) -> Self:
         return replace(self, dpi=(dpi, dpi))
@@ -107,39 +106,54 @@ class Metadata:
             self.noting("Its XMP is damaged, and was left out.") if damaged else self,
             dpi=dpi and ((dpi[1], dpi[0]) if sides_swapped else dpi),
             exif=self.exif.with_numbers(ORIENTATION, SHORT, 1) if self.exif.tags else self.exif,
-            xmp=xmp.serialise(descriptions),
+            xmp=_as_derived(descriptions),
+            icc=self.icc or (adobe_rgb_profile() if self.exif.is_adobe_rgb and not self.png_colour else b""),
         )
 
-    def with_sidecar(self, path: Path) -> Self:
-        """With the XMP beside the file `path`. Where the two differ, the sidecar is the later word."""
-        metadata = self
-        for sidecar in reversed(sidecars_of(path)):
-            packet = b""
-            with suppress(OSError), sidecar.open("rb") as file:
-                packet = xmp.serialise(xmp.parse(file.read(_LARGEST_SIDECAR)))
-            # `a.xmp` beside `a.cr2` and `a.jpg` may say that it is the raw file's.
-            owner = xmp.value(packet, "photoshop:SidecarForExtension").lower()
-            if not packet:
-                metadata = metadata.noting(f"{sidecar.name} is empty or unreadable, and was left out.")
-            elif not owner or owner[:2] == path.suffix[1:3].lower():
-                exif, turn = metadata.exif, _orientation_in(packet)
-                exif = exif.with_numbers(ORIENTATION, SHORT, turn) if turn and exif.tags else exif
-                metadata = replace(metadata, exif=exif, xmp=xmp.merged(packet, under=metadata.xmp))
-        return metadata
+    def with_sidecars(self, path: Path) -> Self:
+        """With what lies beside the file `path`. Where the two differ, the sidecar is the later word."""
+        packet, notes = read_sidecars(path, iso_date(self.exif.inner(CAPTURE).text(36867)))
+        return replace(self.corrected(packet) if packet else self, notes=(*self.notes, *notes))
 
-    def exif_block(self) -> bytes:
-        return self.exif.with_dpi(self.dpi).tobytes() if self.exif.tags else b""
+    def corrected(self, packet: bytes) -> Self:
+        """With the values of `packet`, in EXIF and IPTC too."""
+        exif, iptc, text = corrected(packet, self.exif, self.iptc, self.text)
+        exif = exif.with_numbers(ORIENTATION, SHORT, turn) if (turn := _orientation_in(packet)) else exif
+        return replace(self, exif=exif, iptc=iptc, text=text, xmp=xmp.merged(packet, under=self.xmp))
 
-    def xmp_packet(self) -> bytes:
+    def exif_block(self, jpeg_size: tuple[int, int] | None = None) -> bytes:
+        return self.exif_tags(jpeg_size).tobytes() if self.exif.tags else b""
+
+    def exif_tags(self, jpeg_size: tuple[int, int] | None = None) -> Exif:
+        return self.exif.with_dpi(self.dpi).completed(bool(self.icc), jpeg_size)
+
+    def xmp_packet(self, texts_kept: bool = False) -> bytes:
+        """With what only EXIF, IPTC and the texts say. Where texts are kept, only their captions."""
+        texts = tuple(pair for pair in self.text if not texts_kept or is_caption(pair[0]))
+        return xmp.merged(self._marked, under=mirrored(self.exif, self.iptc, texts))
+
+    @property
+    def _marked(self) -> bytes:
         return self.provenance.added_to(self.xmp) if self.provenance else self.xmp
 
 
-def sidecars_of(path: Path) -> list[Path]:
-    """`a.jpg.xmp`, as digiKam and darktable name it, and `a.xmp`, as Adobe does."""
-    # With strings: a repeated run asks this of every input.
-    bases = dict.fromkeys((str(path), str(path).removesuffix(path.suffix)))
-    found = (next(filter(os.path.isfile, (f"{base}.xmp", f"{base}.XMP")), None) for base in bases)
-    return [Path(name) for name in found if name]
+def _as_derived(descriptions: list[xmp.Node]) -> bytes:
+    """The input's identity becomes the result's source, so that no catalogue takes the two for one."""
+    document, instance, original = (
+        xmp.as_xml("".join(xmp.values(descriptions, f"xmpMM:{name}ID")))
+        for name in ("Document", "Instance", "OriginalDocument")
+    )
+    own = xmp.full_name("xmpMM:DocumentID"), xmp.full_name("xmpMM:InstanceID")
+    xmp.remove_where(descriptions, lambda node: xmp.name_of(node) in own)
+    if not document:
+        return xmp.serialise(descriptions)
+    source = {"documentID": document, "instanceID": instance, "originalDocumentID": original or document}
+    fields = "".join(f"<stRef:{name}>{text}</stRef:{name}>" for name, text in source.items() if text)
+    derived = xmp.packet(
+        xmpMM_DerivedFrom=f"<rdf:Description>{fields}</rdf:Description>",
+        xmpMM_OriginalDocumentID=original or document,
+    )
+    return xmp.merged(derived, under=xmp.serialise(descriptions))
 
 
 def _orientation_in(packet: bytes) -> int:

@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image
 
 from ..core.errors import InputError
-from .captions import xmp_with
 from .checks import Admit, check_single
 from .colour import cmyk_to_rgb
 from .exif import ORIENTATION, Exif
@@ -67,7 +66,6 @@ def metadata_of(image: Image.Image) -> Metadata:
 
 def write_webp(picture: Picture, file: BinaryIO, advance: Advance) -> None:
     picture, metadata = replace(picture, grey=False), picture.metadata
-    exif = metadata.exif.with_dpi(metadata.dpi)
     image_of(picture).save(
         file,
         "WEBP",
@@ -76,8 +74,8 @@ def write_webp(picture: Picture, file: BinaryIO, advance: Advance) -> None:
         quality=0,
         method=1,
         icc_profile=picture.profile,
-        exif=exif.tobytes() if exif.tags else b"",
-        xmp=xmp_with(metadata.xmp_packet(), metadata.text, metadata.iptc),
+        exif=metadata.exif_tags().tobytes() if metadata.exif.tags or metadata.dpi else b"",
+        xmp=metadata.xmp_packet(),
     )
 
 

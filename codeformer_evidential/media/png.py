@@ -149,7 +149,7 @@ def _describing_chunks(picture: Picture) -> Iterator[tuple[bytes, bytes]]:
         yield b"pHYs", struct.pack(">LLB", *(round(n / _INCH) for n in metadata.dpi), 1)
     if exif := metadata.exif_block():
         yield b"eXIf", exif
-    if xmp := metadata.xmp_packet():
+    if xmp := metadata.xmp_packet(texts_kept=True):
         yield b"iTXt", _XMP.encode() + bytes(5) + xmp
     if metadata.iptc:
         # PNG has no chunk for IPTC. ExifTool, Exiv2 and ImageMagick agree on this text.

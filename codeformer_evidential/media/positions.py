@@ -4,14 +4,14 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from . import xmp
-from .exif import SHORT, Exif
+from .exif import CAPTURE, SHORT, Exif
 
-_EXIF_DIRECTORY, _SUBJECT_TAGS = 34665, (37396, 41492)
+_SUBJECT_TAGS = 37396, 41492
 # Develop settings with their crops and masks, a panorama's place on the sphere, and a face's angles.
 _LOST_IN_A_TURN = (
     "http://ns.adobe.com/camera-raw-",
@@ -75,28 +75,23 @@ class Move:
 
 
 def moved_exif(exif: Exif, move: Move) -> Exif:
-    if not isinstance(tags := exif.tags.get(_EXIF_DIRECTORY), dict):
-        return exif
-    inner = Exif(exif.order, {tag: entry for tag, entry in tags.items() if tag not in _SUBJECT_TAGS})
+    tags, inner = exif.inner(CAPTURE).tags, exif.inner(CAPTURE).without(*_SUBJECT_TAGS)
     for tag in _SUBJECT_TAGS:
         # What is malformed, or no longer fits its 16 bits, is left out.
         with suppress(KeyError, TypeError, struct.error):
             stored = tags[tag][1] if tags[tag][0] == SHORT else b""
             numbers = struct.unpack(f"{exif.order}{len(stored) // 2}H", stored)
             inner = inner.with_numbers(tag, SHORT, *move.subject(*numbers))
-    return replace(exif, tags={**exif.tags, _EXIF_DIRECTORY: inner.tags})
+    return exif.with_inner(CAPTURE, inner)
 
 
 def without_positions(exif: Exif, packet: bytes) -> tuple[Exif, bytes]:
-    if isinstance(tags := exif.tags.get(_EXIF_DIRECTORY), dict):
-        kept = {tag: entry for tag, entry in tags.items() if tag not in _SUBJECT_TAGS}
-        exif = replace(exif, tags={**exif.tags, _EXIF_DIRECTORY: kept})
     descriptions = xmp.parse(packet)
     xmp.remove_where(
         descriptions,
         lambda node: node.localName in _PLACING or xmp.name_of(node).startswith(_LOST_IN_A_TURN),
     )
-    return exif, xmp.serialise(descriptions)
+    return exif.with_inner(CAPTURE, exif.inner(CAPTURE).without(*_SUBJECT_TAGS)), xmp.serialise(descriptions)
 
 
 def moved_xmp(packet: bytes, move: Move) -> bytes:

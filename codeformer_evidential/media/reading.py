@@ -2,7 +2,6 @@
 
 import io
 import logging
-import math
 import os
 import re
 import stat
@@ -80,10 +79,6 @@ def stored_size(path: Path, max_megapixels: float) -> tuple[int, int]:
         return header.args[0], header.args[1]
 
 
-def count_pixels(path: Path, max_megapixels: float) -> int:
-    return math.prod(stored_size(path, max_megapixels))
-
-
 class _Watched(io.BufferedReader):
     """Reports its place before each large read."""
 
@@ -106,7 +101,7 @@ def _read(path: Path, admit: Admit, advance: Advance | None = None) -> Picture:
             raise InputError("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
         with _Watched(path, advance) as file:
             channels, metadata = _decoded(file, admit)
-            return Picture.from_channels(channels, metadata.with_sidecar(path))
+            return Picture.from_channels(channels, metadata.with_sidecars(path))
 
 
 def _decoded(file: BinaryIO, admit: Admit) -> Stored:

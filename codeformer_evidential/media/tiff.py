@@ -10,10 +10,10 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
 from ..core.errors import InputError
-from .captions import xmp_with
+from .captions import unpadded
 from .checks import CUT_SHORT, Admit, check_single, mapped
 from .colour import cmyk_to_rgb, unmultiplied, widened
-from .exif import LONG, SHORT, UNDEFINED, Exif
+from .exif import BYTE, LONG, SHORT, UNDEFINED, Exif
 from .metadata import Metadata
 from .picture import Advance, Picture, Stored
 from .pillow import channels_of
@@ -39,7 +39,7 @@ def read_tiff(file: BinaryIO, admit: Admit) -> Stored:
             raise InputError(f"its samples are {page.dtype}. Save it with 8 or 16 bits a channel")
         exif = Exif.parse(data)
         icc, xmp, iptc = (_raw(page, data, tag) for tag in (_ICC, _XMP, _IPTC))
-        metadata = Metadata(icc=icc, dpi=exif.dpi, exif=exif, xmp=xmp.rstrip(b"\0"), iptc=iptc)
+        metadata = Metadata(icc=icc, dpi=exif.dpi, exif=exif, xmp=xmp.rstrip(b"\0"), iptc=unpadded(iptc))
         is_jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
         if page.bitspersample != 1 and (is_jpeg or page.photometric in _COLOURS):
             return _stored(page, metadata)
@@ -92,15 +92,17 @@ def _stored(page: TiffPage, metadata: Metadata) -> Stored:
 
 
 def write_tiff(picture: Picture, file: BinaryIO, advance: Advance) -> None:
-    """Deflate with the horizontal predictor, which every reader of 16-bit TIFF has."""
-    import imagecodecs
+    """As TIFF 6.0 has it, which archives validate against. It has no Deflate, and LZW inflates 16 bits."""
+    from imagecodecs import lzw_encode
 
     tags, sizes, rows = _describing_tags(picture), [], 0
     file.write(bytes(8))
     for strip in picture.strips(_STRIP_BYTES, advance):
-        steps, rows = np.diff(strip, axis=1, prepend=strip.dtype.type(0)), rows or len(strip)
-        stored = steps.astype(steps.dtype.newbyteorder(tags.order)).tobytes()
-        sizes.append(file.write(imagecodecs.deflate_encode(stored, level=1)))
+        rows = rows or len(strip)
+        if strip.dtype == np.uint8:
+            sizes.append(file.write(lzw_encode(np.diff(strip, axis=1, prepend=np.uint8(0)).tobytes())))
+        else:
+            sizes.append(file.write(strip.astype(f"{tags.order}u2").tobytes()))
     *starts, end = accumulate(sizes, initial=8)
     if end > 2**32 - 2**26:
         raise InputError("The result is too large for a TIFF file, which holds 4 GB. Use --format png.")
@@ -113,19 +115,19 @@ def write_tiff(picture: Picture, file: BinaryIO, advance: Advance) -> None:
 
 def _describing_tags(picture: Picture) -> Exif:
     metadata, has_alpha = picture.metadata, picture.alpha is not None
-    count = (1 if picture.grey else 3) + has_alpha
-    tags = metadata.exif.with_dpi(metadata.dpi)
+    count, packed = (1 if picture.grey else 3) + has_alpha, picture.pixels.dtype == np.uint8
+    tags = metadata.exif_tags()
     tags = tags.with_numbers(256, LONG, picture.size[0]).with_numbers(257, LONG, picture.size[1])
     layout: dict[str, list[int]] = {
         "BitsPerSample": [8 * picture.pixels.itemsize] * count,
-        "Compression": [COMPRESSION.ADOBE_DEFLATE],
+        "Compression": [COMPRESSION.LZW if packed else COMPRESSION.NONE],
         "PhotometricInterpretation": [PHOTOMETRIC.MINISBLACK if picture.grey else PHOTOMETRIC.RGB],
         "SamplesPerPixel": [count],
         "PlanarConfiguration": [tifffile.PLANARCONFIG.CONTIG],
-        "Predictor": [tifffile.PREDICTOR.HORIZONTAL],
+        "Predictor": [tifffile.PREDICTOR.HORIZONTAL] * packed,
         "ExtraSamples": [EXTRASAMPLE.UNASSALPHA] * has_alpha,
     }
     for name, numbers in layout.items():
         tags = tags.with_numbers(tifffile.TIFF.TAGS[name], SHORT, *numbers)
-    tags = tags.with_bytes(_ICC, UNDEFINED, picture.profile).with_bytes(_IPTC, UNDEFINED, metadata.iptc)
-    return tags.with_bytes(_XMP, 1, xmp_with(metadata.xmp_packet(), metadata.text))
+    tags = tags.with_bytes(_ICC, UNDEFINED, picture.profile).with_bytes(_XMP, BYTE, metadata.xmp_packet())
+    return tags.with_bytes(_IPTC, LONG, metadata.iptc + bytes(-len(metadata.iptc) % 4))

@@ -1,11 +1,11 @@
 """XMP packets: parsed, merged and split. Properties are known by their namespace, whatever its prefix."""
 
+import html
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from xml.dom import XMLNS_NAMESPACE, minidom
 from xml.parsers.expat import ExpatError
-from xml.sax.saxutils import escape
 
 Node = Any
 """An element or an attribute: XMP may write a value as either."""
@@ -20,6 +20,14 @@ NAMESPACES = {
     "xmpMM": "http://ns.adobe.com/xap/1.0/mm/",
     "xmpNote": "http://ns.adobe.com/xmp/note/",
     "stArea": "http://ns.adobe.com/xmp/sType/Area#",
+    "stRef": "http://ns.adobe.com/xap/1.0/sType/ResourceRef#",
+    "xmpRights": "http://ns.adobe.com/xap/1.0/rights/",
+    "cc": "http://creativecommons.org/ns#",
+    "lr": "http://ns.adobe.com/lightroom/1.0/",
+    "digiKam": "http://www.digikam.org/ns/1.0/",
+    "mwg-rs": "http://www.metadataworkinggroup.com/schemas/regions/",
+    "MP": "http://ns.microsoft.com/photo/1.2/",
+    "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
     "Iptc4xmpExt": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
     "codeformer": "urn:codeformer-evidential:provenance:1#",
 }
@@ -30,14 +38,19 @@ _PACKET = (
 )
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _DEEPEST = 64
+_ARRAYS = {
+    **dict.fromkeys(("dc:title", "dc:description", "dc:rights", "exif:UserComment"), "Alt"),
+    **dict.fromkeys(("dc:subject", "photoshop:SupplementalCategories", "Iptc4xmpExt:PersonInImage"), "Bag"),
+    "dc:creator": "Seq",
+}
 
 
 def as_text(data: bytes) -> str:
-    """These fields are meant to be Latin-1, and most programs now write UTF-8."""
+    """These fields are meant to be Latin-1. Windows wrote its superset, and most programs now write UTF-8."""
     try:
         return data.decode()
     except UnicodeDecodeError:
-        return data.decode("latin-1")
+        return data.decode("cp1252", "replace")
 
 
 def parse(xmp: bytes) -> list[Node]:
@@ -92,8 +105,24 @@ def packet(**properties: str) -> bytes:
     return serialise(parse(_PACKET.format(description).encode()))
 
 
+def listing(texts: Mapping[str, Sequence[str]]) -> bytes:
+    """From the texts of each property. Blank ones are left out."""
+    contents = {}
+    for name, given in texts.items():
+        items, array = [as_xml(text.strip()) for text in given if text.strip()], _ARRAYS.get(name)
+        content = "".join(f"<rdf:li>{item}</rdf:li>" for item in items) if is_list(name) else "\n".join(items)
+        content = f'<rdf:li xml:lang="x-default">{content}</rdf:li>' if array == "Alt" else content
+        if items:
+            contents[name] = f"<rdf:{array}>{content}</rdf:{array}>" if array else content
+    return packet(**contents) if contents else b""
+
+
+def is_list(name: str) -> bool:
+    return _ARRAYS.get(name) in ("Bag", "Seq")
+
+
 def as_xml(text: object) -> str:
-    return escape(_NOT_IN_XML.sub("", str(text)))
+    return html.escape(_NOT_IN_XML.sub("", str(text)), quote=False)
 
 
 def merged(xmp: bytes, under: bytes) -> bytes:
@@ -124,8 +153,22 @@ def _markup(node: Node) -> str:
 
 def value(xmp: bytes, name: str) -> str:
     """Of a simple property such as `tiff:Orientation`. Empty if it is absent."""
-    node = find(parse(xmp), name) if name.partition(":")[2].encode() in xmp.replace(b"\0", b"") else None
-    return "" if node is None else text_of(node)
+    return "; ".join(values(parse(xmp), name))
+
+
+def values(descriptions: list[Node], name: str) -> list[str]:
+    """A list's items, or the one text of any other property: of several languages, the default."""
+    if (node := find(descriptions, name)) is None:
+        return []
+    items = [one for one in descendants(node) if one.localName == "li"] if _markup(node) else []
+    if items and items[0].parentNode.localName == "Alt":
+        items = [min(items, key=lambda item: item.getAttribute("xml:lang") != "x-default")]
+    return list(filter(None, map(text_of, items or [node])))
+
+
+def is_blank(node: Node) -> bool:
+    inner = [node, *descendants(node)] if _markup(node) else []
+    return not (text_of(node) or any(text_of(one) or fields(one) for one in inner))
 
 
 def full_name(name: str) -> str:
@@ -171,7 +214,8 @@ def descendants(element: Node, depth: int = 0) -> Iterator[Node]:
 def text_of(node: Node) -> str:
     if node.nodeType == node.ATTRIBUTE_NODE:
         return node.value.strip()
-    return "".join(child.data for child in node.childNodes if child.nodeType == child.TEXT_NODE).strip()
+    text = "".join(child.data for child in node.childNodes if isinstance(child, minidom.Text))
+    return text.strip() or node.getAttributeNS(_RDF, "resource")
 
 
 def set_text(node: Node, text: str) -> None:

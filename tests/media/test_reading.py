@@ -16,8 +16,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from codeformer_evidential.core.errors import InputError, MissingExtraError
-from codeformer_evidential.media import PICTURE_SUFFIXES, as_picture, count_pixels, read_picture, to_uint8
+from codeformer_evidential.media import PICTURE_SUFFIXES, as_picture, read_picture, to_uint8
 from codeformer_evidential.media.colour import wide_gamut_profile
+from codeformer_evidential.media.reading import stored_size
 
 RGB = np.random.default_rng(0).integers(0, 256, (24, 40, 3), np.uint8)
 DEEP = np.random.default_rng(1).integers(0, 65536, (24, 40, 4), np.uint16)
@@ -211,7 +212,7 @@ def test_a_damaged_header_gives_a_picture_or_one_line(read, format, changes):
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_pixel_limit_is_inclusive(tmp_path, format):
     (path := tmp_path / "a").write_bytes(encoded(format))
-    assert count_pixels(path, 0.00096) == 960
+    assert stored_size(path, 0.00096) == (40, 24)
     with pytest.raises(InputError, match=r"40×24 pixels, above the limit.*--max-megapixels"):
         read_picture(path, 0.000959)
 

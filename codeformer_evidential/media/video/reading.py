@@ -198,7 +198,7 @@ def read_clip(path: Path, advance: Callable[[int, int], None] | None = None) -> 
             timing=Timing(np.append(starts, starts[-1] + length), tick),
             origin=origin * tick,
             tags={name: value for name, value in tags.items() if not _STALE_TAGS.match(name)},
-            metadata=metadata.with_sidecar(path).upright(move.swaps).moved(move),
+            metadata=metadata.with_sidecars(path).upright(move.swaps).moved(move),
             interlaced=survey.interlaced,
             sound=dict(survey.sound),
         )
