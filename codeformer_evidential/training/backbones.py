@@ -18,7 +18,14 @@ BACKBONES = {
     "resnet": ("timm/resnet18.a1_in1k", "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"),
     "dino": ("facebook/dinov2-small", "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"),
 }
-"""Each one's repository on the Hugging Face hub, and its file's SHA-256."""
+"""Of the loss: each one's repository on the Hugging Face hub, and its file's SHA-256."""
+
+_FILES = BACKBONES | {
+    "convnext": (
+        "timm/convnext_atto.d2_in1k",
+        "0f70bc49f1896c8c15af857d2d1d418abfaf097a62b4e29a35e6e65b752f5953",
+    ),
+}
 
 TIMM_DINO = "vit_small_patch14_dinov2"
 _TIMM_NAMES = {
@@ -107,9 +114,23 @@ def dino_weights(folder: Path | None) -> dict[str, Tensor]:
     return renamed
 
 
+def pretrain(stages: nn.Module, folder: Path | None) -> None:
+    """Gives the scratch finder's backbone its ImageNet weights."""
+    require_extra(_FILES["convnext"][0], "train", "timm")
+    from timm import create_model
+
+    published, order = (
+        load_file(backbone_file("convnext", folder)),
+        create_model("convnext_atto").state_dict(),
+    )
+    stages.load_state_dict(
+        {ours: published[theirs] for ours, theirs in zip(stages.state_dict(), order, strict=False)}
+    )
+
+
 def backbone_file(name: str, folder: Path | None) -> Path:
     """`folder/<the repository's name>/model.safetensors`, or with no folder the hub's."""
-    repository, sha256 = BACKBONES[name]
+    repository, sha256 = _FILES[name]
     path = folder / repository.partition("/")[2] / MODEL_FILE if folder else _download(repository)
     if not path.is_file() or sha256_of(path) != sha256:
         raise CheckpointError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -20,6 +21,10 @@ from .config import Objective, PictureLoss
 Views = dict[str, list[Tensor]]
 """Feature maps by backbone, and the picture itself under `pixels`."""
 
+VGG_FILE = "vgg16.pth"
+"""In a folder of backbones. Without it, torchvision downloads VGG-16."""
+
+_VGG_CROP = 384
 _JUDGED_LEVELS = 2
 _FEATURE_HEAD_WIDTH = 192
 
@@ -76,17 +81,37 @@ def _face_mean(maps: Sequence[Tensor]) -> Tensor:
     return torch.stack([x.flatten(1).mean(1) for x in maps]).mean(0)
 
 
-def _distance(ones: Sequence[Tensor], others: Sequence[Tensor]) -> Tensor:
-    def direction(x: Tensor) -> Tensor:
-        return x.float() * (x.float().square().sum(1, keepdim=True) + 1e-3).rsqrt()
+def _direction(x: Tensor) -> Tensor:
+    return x.float() * (x.float().square().sum(1, keepdim=True) + 1e-3).rsqrt()
 
+
+def _distance(ones: Sequence[Tensor], others: Sequence[Tensor]) -> Tensor:
     return _face_mean(
-        [(direction(a) - direction(b)).square().sum(1) for a, b in zip(ones, others, strict=True)]
+        [(_direction(a) - _direction(b)).square().sum(1) for a, b in zip(ones, others, strict=True)]
     )
 
 
 def _size(gradient: Tensor) -> Tensor:
     return torch.linalg.vector_norm(gradient, dim=(1, 2, 3), keepdim=True)
+
+
+class Lpips(nn.Module):
+    """The package's layers, in a form that compiles and whose gradient is finite where no feature fires."""
+
+    def __init__(self, path: Path | None) -> None:
+        super().__init__()
+        published: Any = lpips_network(path)
+        self.scaling, self.slices = published.scaling_layer, nn.ModuleList(published.net.children())
+        self.heads = nn.ParameterList(head.model[-1].weight for head in published.lins)
+
+    def forward(self, output: Tensor, clean: Tensor) -> Tensor:
+        """(B,)."""
+        a, b = (self.scaling(x).contiguous(memory_format=torch.channels_last) for x in (output, clean))
+        distances = []
+        for layers, head in zip(self.slices, self.heads, strict=True):
+            a, b = layers(a), layers(b)
+            distances.append(((_direction(a) - _direction(b)).square() * head).sum(1).mean((1, 2)))
+        return torch.stack(distances).sum(0)
 
 
 class ImageLoss:
@@ -98,7 +123,10 @@ class ImageLoss:
         self.backbones = {
             name: load_backbone(name, backbones, device) for name in BACKBONES if getattr(settings, name)
         }
-        self.lpips = lpips_network().to(device) if settings.lpips else None
+        self.lpips = None
+        if settings.lpips or settings.vgg:
+            local = backbones / VGG_FILE if backbones and (backbones / VGG_FILE).exists() else None
+            self.lpips = Lpips(local).to(device).to(memory_format=torch.channels_last)
         self.discriminator = None
         if settings.adversarial:
             widths = {name: backbone.widths for name, backbone in self.backbones.items()}
@@ -112,28 +140,43 @@ class ImageLoss:
     def perceptual(self, output: Tensor, clean: Tensor) -> Tensor | None:
         """The sum of the feature distances in use, for validation."""
         terms = [_distance(backbone(output), backbone(clean)) for backbone in self.backbones.values()]
-        terms += [self.lpips(output, clean).flatten().float()] if self.lpips else []
+        terms += [self.lpips(output, clean)] if self.lpips else []
         return torch.stack(terms).sum(0) if terms else None
 
     def __call__(
-        self, output: Tensor, clean: Tensor, progress: float, shift: tuple[int, int]
+        self,
+        output: Tensor,
+        clean: Tensor,
+        progress: float,
+        shift: tuple[int, int],
+        own: Tensor | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """What to call `backward` on, for the network and the discriminator alike, and the terms to log."""
-        picture = output.detach().float().requires_grad_()
+        """What to call `backward` on, for the network and the discriminator alike, and the terms to log.
+
+        `shift` is two random numbers below 32. `own` is 1 where the network draws, if not everywhere.
+        """
+        leaf = output.detach().float().requires_grad_()
+        picture = leaf if own is None else torch.lerp(clean, leaf, own)
         terms = {"l1": (picture - clean).abs().mean((1, 2, 3))}
         anchor = terms["l1"]
-        if self.lpips:
-            terms["lpips"] = self.compiler(self.lpips, picture, clean).flatten().float()
+        if self.lpips and self.settings.lpips:
+            terms["lpips"] = self.compiler(self.lpips, picture, clean)
             anchor = anchor + self.settings.lpips * terms["lpips"]
         fake, real = self._views(picture, shift), self._views(clean, shift)
         ratios = {name: getattr(self.settings, name) for name in self.backbones}
         terms |= {name: self.compiler(_distance, fake[name], real[name]) for name in self.backbones}
+        if self.lpips and self.settings.vgg:
+            top, left = (max(0, picture.shape[2] - _VGG_CROP) * n // 31 for n in shift)
+            crops = (
+                x[..., top : top + _VGG_CROP, left : left + _VGG_CROP].contiguous() for x in (picture, clean)
+            )
+            terms["vgg"], ratios["vgg"] = self.compiler(self.lpips, *crops), self.settings.vgg
         if self.discriminator and progress >= self.settings.adversarial_from:
             terms["adversarial"] = self.compiler(self.discriminator.generator_loss, fake)
             ratios["adversarial"] = self.settings.adversarial
             detached = {name: [x.detach() for x in maps] for name, maps in fake.items()}
             terms["discriminator"] = self.compiler(self.discriminator.hinge_loss, detached, real)
-        gradient = _balanced(picture, anchor, [(terms[name], ratio) for name, ratio in ratios.items()])
+        gradient = _balanced(leaf, anchor, [(terms[name], ratio) for name, ratio in ratios.items()])
         gradient = gradient * self.weights if self.settings.eyes_and_mouth else gradient
         loss = (output.float() * gradient).sum((1, 2, 3)) + terms.get("discriminator", 0)
         return loss, {name: term.detach() for name, term in terms.items()}
@@ -142,7 +185,7 @@ class ImageLoss:
 def _balanced(picture: Tensor, anchor: Tensor, others: Sequence[tuple[Tensor, float]]) -> Tensor:
     """VQGAN's adaptive weight λ (Esser et al. 2021, Eq. 7), taken at the picture and for each face."""
     with torch.autocast(picture.device.type, enabled=False):
-        (total,) = torch.autograd.grad(anchor.sum(), picture)
+        (total,) = torch.autograd.grad(anchor.sum(), picture, retain_graph=True)
         size = _size(total)
         for term, ratio in others:
             (gradient,) = torch.autograd.grad(term.sum(), picture, retain_graph=True)
