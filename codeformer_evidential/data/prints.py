@@ -1,46 +1,42 @@
-"""Synthetic old prints: fading, marks and grain. Pictures are (H, W, 3) float32 RGB from 0 to 1."""
+"""Synthetic old prints: their look, fading and grain. Pictures are (H, W, 3) float32 RGB from 0 to 1."""
 
 import math
 import string
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_SHEET = 320
-_FINE = 2 * _SHEET
-"""Marks are drawn at twice their size, so that they can be thinner than a pixel."""
 
 
-def _spread(rng: Generator, low: float, high: float) -> float:
+def spread(rng: Generator, low: float, high: float) -> float:
     """Log-uniform."""
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
-def _blur(picture: np.ndarray, sigma: float) -> np.ndarray:
+def blur(picture: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(picture, (0, 0), sigma)
 
 
-def _cloud(rng: Generator, side: int, cell: float) -> np.ndarray:
+def cloud(rng: Generator, side: int, cell: float) -> np.ndarray:
     """(side, side) noise of about unit variance, in patches `cell` pixels wide."""
     coarse = rng.standard_normal((int(side / cell) + 2,) * 2, np.float32)
     return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
 
 
-def _three(values: object) -> np.ndarray:
+def rgb(values: object) -> np.ndarray:
     return np.asarray(values, np.float32)
 
 
-def _each_channel(plane: np.ndarray) -> np.ndarray:
+def each_channel(plane: np.ndarray) -> np.ndarray:
     """NumPy broadcasts slowly along a last axis of three."""
     return cv2.merge([plane] * 3)
 
 
-def _painted(picture: np.ndarray, opacity: np.ndarray, colour: np.ndarray) -> np.ndarray:
+def painted(picture: np.ndarray, opacity: np.ndarray, colour: np.ndarray) -> np.ndarray:
     paint = cv2.merge([opacity * float(value) for value in colour])
-    return picture * _each_channel(1 - opacity) + paint
+    return picture * each_channel(1 - opacity) + paint
 
 
 def _curved(picture: np.ndarray, curves: np.ndarray) -> np.ndarray:
@@ -52,7 +48,7 @@ def _bytes(picture: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(np.maximum(picture, 0), alpha=255)
 
 
-def _stored(picture: np.ndarray, quality: int | None = None, full_chroma: bool = False) -> np.ndarray:
+def stored(picture: np.ndarray, quality: int | None = None, full_chroma: bool = False) -> np.ndarray:
     """As an 8-bit file holds it: a JPEG of this quality, if any."""
     pixels = _bytes(picture)
     if quality:
@@ -63,6 +59,16 @@ def _stored(picture: np.ndarray, quality: int | None = None, full_chroma: bool =
         file = cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1]
         pixels = cv2.cvtColor(np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR)), cv2.COLOR_BGR2RGB)
     return pixels.astype(np.float32) / 255
+
+
+def grain_field(rng: Generator, side: int, coarseness: float, coloured: float) -> np.ndarray:
+    """(side, side, 3) of unit variance, of which the share `coloured` is each channel's own."""
+    planes = rng.standard_normal((side, side, 3 if coloured else 1), np.float32)
+    planes = blur(planes, coarseness) if coarseness else planes
+    mixture = np.ones((3, 1))
+    if coloured:
+        mixture = coloured**0.5 * np.eye(3) + ((3 - 2 * coloured) ** 0.5 - coloured**0.5) / 3
+    return cv2.transform(planes, mixture / planes.std())
 
 
 _RAMP = np.linspace(0, 1, 256)[:, None]
@@ -89,13 +95,13 @@ def window(photo: np.ndarray, side: int, zoom: float, rng: Generator) -> np.ndar
 def toned(picture: np.ndarray, rng: Generator) -> np.ndarray:
     """In grey, sepia or now and then another tone, such as a cyanotype's."""
     kind = rng.random()
-    tint = _three([0.16, 0.0, -0.2]) * rng.uniform(0.1, 1.2) + rng.normal(0, 0.015, 3)
+    tint = rgb([0.16, 0.0, -0.2]) * rng.uniform(0.1, 1.2) + rng.normal(0, 0.015, 3)
     tint = 0 * tint if kind < 0.35 else rng.normal(0, 0.1, 3) if kind < 0.45 else tint
     shadows, middle, highlights = rng.uniform(0, 1, 3) * (0.7, 1, 0.8)
     strength = shadows * (1 - _RAMP) ** 2 + (0.5 + 2 * middle) * _RAMP * (1 - _RAMP) + highlights * _RAMP**2
     dark, light = shadows * min(tint.min(), 0), highlights * max(tint.max(), 0)
     curves = _RAMP * (1 + dark - light) - dark + strength * tint
-    return _curved(_each_channel(cv2.transform(picture, _LUMA[None])), curves.clip(0, 1))
+    return _curved(each_channel(cv2.transform(picture, _LUMA[None])), curves.clip(0, 1))
 
 
 def restyled(picture: np.ndarray, rng: Generator) -> np.ndarray:
@@ -111,16 +117,40 @@ def restyled(picture: np.ndarray, rng: Generator) -> np.ndarray:
     return fade(picture, rng, monochrome) if rng.random() < 0.3 else picture
 
 
+def _shapes(side: int, rng: Generator) -> np.ndarray:
+    """(side, side) uint8: stars, dots, studs or petals, in rows or strewn about, on rippled cloth."""
+    canvas, radius = np.zeros((side, side), np.uint8), spread(rng, 3, 34)
+    angles, lobes = np.linspace(0, 2 * np.pi, 80, endpoint=False), rng.choice([0, 0, 4, 5, 5, 5, 6, 10])
+    wave = np.abs((angles * lobes / np.pi) % 2 - 1) ** rng.uniform(0.5, 1.5)
+    outline = radius * (1 - rng.uniform(0.45, 0.65) * (1 - wave)) * np.exp(1j * (angles + 7 * rng.random()))
+    step, strewn = radius * rng.uniform(2.4, 7, 2), rng.random() < 0.25
+    rows, columns = np.indices((side / step).astype(int) + 2).reshape(2, -1)
+    centres = (columns + rows % 2 * rng.choice([0, 0.5])) * step[1] + 1j * rows * step[0]
+    centres = centres + strewn * step[0] * (rng.normal(0, 0.4, (len(rows), 2)) @ [1, 1j])
+    if rng.random() < 0.25:  # One row, as of buttons.
+        centres = centres[columns == columns.max() // 2]
+    points = centres[:, None] + outline
+    cv2.fillPoly(canvas, list((16 * np.stack([points.real, points.imag], 2)).astype(np.int32)), (255,), 8, 4)
+    grid = np.indices(canvas.shape, np.float32)
+    y, x = (axis + rng.uniform(0, 22) * cloud(rng, side, spread(rng, 70, 200)) for axis in grid)
+    return cv2.remap(canvas, x, y, cv2.INTER_LINEAR)
+
+
 def with_details(picture: np.ndarray, rng: Generator) -> np.ndarray:
     """With something small that belongs to a scene: lettering, buttons, lace, wires, stars or a border."""
     side = len(picture)
     canvas: np.ndarray = np.zeros((2 * side, 2 * side), np.uint8)
-    kind = rng.integers(9)
+    kind = rng.integers(-3, 9)
     x, y = rng.integers(2 * side, size=2).tolist()
-    colour = _three([rng.uniform(0.7, 1) if rng.random() < 0.6 else rng.uniform(0, 0.25)] * 3)
-    colour = _three(rng.random(3)) if rng.random() < 0.15 else colour
-    if kind < 3:
-        size, font = _spread(rng, 0.5, 3), int(rng.integers(8))
+    colour = rgb([rng.uniform(0.7, 1) if rng.random() < 0.6 else rng.uniform(0, 0.25)] * 3)
+    colour = rgb(rng.random(3)) if rng.random() < 0.15 else colour
+    if kind < 0:
+        cloth = (cloud(rng, side, side) > -0.3).astype(np.float32)
+        folds = 1 - rng.uniform(0, 0.3) * np.abs(cloud(rng, side, 60)).clip(0, 2)
+        picture = painted(picture, cloth * rng.uniform(0.5, 1), np.abs(1 - colour - rng.uniform(0, 0.3, 3)))
+        canvas = (_shapes(2 * side, rng) * cv2.resize(cloth * folds, canvas.shape)).astype(np.uint8)
+    elif kind < 3:
+        size, font = spread(rng, 0.5, 3), int(rng.integers(8))
         letters = list((string.ascii_letters, string.ascii_uppercase, string.digits)[rng.integers(3)] + " .,")
         for line in range(rng.integers(1, 6)):
             text, at = (
@@ -129,23 +159,23 @@ def with_details(picture: np.ndarray, rng: Generator) -> np.ndarray:
             )
             cv2.putText(canvas, text, at, font, size, (255,), max(1, round(size * rng.uniform(0.7, 2.5))))
     elif kind == 3:
-        radius, step = round(_spread(rng, 4, 20)), rng.normal((0, 5), (0.7, 1.2))
+        radius, step = round(spread(rng, 4, 20)), rng.normal((0, 5), (0.7, 1.2))
         for number in range(-2, rng.integers(1, 5)):
             centre = np.add((x, y), number * radius * step).astype(int)
             cv2.circle(canvas, centre.tolist(), radius, (210,), -1)
             cv2.circle(canvas, centre.tolist(), radius * 2 // 3, (130,), 1 + radius // 8)
             cv2.circle(canvas, (centre - radius // 3).tolist(), radius // 4, (255,), -1)
     elif kind == 4:
-        cell = int(_spread(rng, 10, 60))
+        cell = int(spread(rng, 10, 60))
         motif = np.zeros((cell, cell), np.uint8)
         for _ in range(rng.integers(1, 4)):
             radius, line = int(rng.uniform(0.1, 0.6) * cell), int(rng.choice([-1, 1, 2, 3]))
             cv2.circle(motif, rng.integers(cell, size=2).tolist(), radius, (255,), line)
         canvas = cv2.copyMakeBorder(motif, 0, 2 * side - cell, 0, 2 * side - cell, cv2.BORDER_REFLECT)
-        canvas = canvas * (_cloud(rng, 2 * side, 2 * side) > 0)
+        canvas = canvas * (cloud(rng, 2 * side, 2 * side) > 0)
     elif kind == 5:
-        along, colour = np.linspace(0, 1, 24), colour * rng.uniform(0, 0.5)
-        sag, rise, gap = rng.uniform(0, side), rng.normal(0, side), _spread(rng, 6, 60)
+        along, colour = np.linspace(0, 1, 24), colour * rng.uniform(0, 0.8)
+        sag, rise, gap = rng.uniform(0, side), rng.normal(0, side), spread(rng, 6, 60)
         for number in range(rng.integers(1, 6)):
             heights = y + gap * number + (rise + rng.normal(0, 8)) * (along - 0.5) + sag * along * (1 - along)
             points = np.stack([2 * side * along, heights], 1)
@@ -153,11 +183,11 @@ def with_details(picture: np.ndarray, rng: Generator) -> np.ndarray:
                 canvas, [(16 * points).astype(np.int32)], False, (255,), int(rng.integers(1, 4)), 16, 4
             )
     elif kind == 6:
-        picture, colour = _blur(picture, 5) * rng.uniform(0, 0.2), _three(rng.uniform(0.85, 1, 3))
+        picture, colour = blur(picture, 5) * rng.uniform(0, 0.2), rgb(rng.uniform(0.85, 1, 3))
         stars = np.zeros(canvas.shape, np.float32)
-        rows, columns = rng.integers(2 * side, size=(2, int(_spread(rng, 40, 600))))
+        rows, columns = rng.integers(2 * side, size=(2, int(spread(rng, 40, 600))))
         stars[rows, columns] = rng.pareto(1.0, len(rows)).clip(0, 300) * 3
-        canvas = _bytes(_blur(stars, rng.uniform(1, 2.5)))
+        canvas = _bytes(blur(stars, rng.uniform(1, 2.5)))
     else:
         canvas[: y // 2], canvas[:, : x // 2 * rng.integers(2)] = 255, 255
         if rng.random() < 0.4:
@@ -165,13 +195,29 @@ def with_details(picture: np.ndarray, rng: Generator) -> np.ndarray:
                 canvas, (x // 2 + 12, y // 2 + 12), (9 * side,) * 2, (255,), int(rng.integers(1, 6))
             )
         canvas = np.ascontiguousarray(np.rot90(canvas, int(rng.integers(4))))
-    turn = cv2.getRotationMatrix2D((side, side), rng.normal(0, 1 if kind > 5 else 10), 1)
+    turn = cv2.getRotationMatrix2D((side, side), rng.normal(0, 1 if kind > 5 or kind < 0 else 10), 1)
     canvas = cv2.warpAffine(canvas, turn, canvas.shape, borderMode=cv2.BORDER_REFLECT)
     opacity = cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
-    return _painted(picture, opacity * (1 if kind > 5 else rng.uniform(0.5, 1)), colour)
+    return painted(picture, opacity * (1 if kind > 5 else rng.uniform(0.5, 1)), colour)
 
 
 # Fading
+
+
+def _dyes_lost(picture: np.ndarray, rng: Generator) -> np.ndarray:
+    """In density, where each dye also absorbs a little of its neighbours' light."""
+    bands = np.eye(3) + (1 - np.eye(3)) * rng.uniform(0, 0.15, (3, 3))
+    left = (
+        1
+        - rng.uniform(0.35, 1)
+        * np.sort(rng.uniform(0, 0.8, 3))[[2, 0, 1] if rng.random() < 0.5 else [2, 1, 0]]
+    )
+    left = rng.permutation(left) if rng.random() < 0.3 else left
+    stain = rng.random(3) * rng.uniform(0.3, 1) * rgb([0.2, 0.4, 0.9])
+    density = -np.log(picture.clip(0, 1) ** 2.2 + spread(rng, 0.002, 0.02))
+    density = cv2.transform(density, np.column_stack([bands * left @ np.linalg.inv(bands), stain]))
+    flare = rng.uniform(0, 0.09)
+    return (flare + (1 - flare) * np.exp(-density)).clip(0, 1) ** (1 / 2.2)
 
 
 def fade(picture: np.ndarray, rng: Generator, monochrome: bool = False) -> np.ndarray:
@@ -186,11 +232,13 @@ def fade(picture: np.ndarray, rng: Generator, monochrome: bool = False) -> np.nd
             shares[[0, first]] = shares[[first, 0]]
         return low + (high - low) * shares
 
+    if not monochrome and rng.random() < 0.45:
+        return _dyes_lost(picture, rng)
     usual, kind, curves = rng.random() < 0.5, rng.random(), _RAMP.repeat(3, 1)
     if kind < 0.7:
-        black = _spread(rng, 0.01, 0.1)
+        black = spread(rng, 0.01, 0.1)
         curves = (black + (1 - black) * curves) ** by_dye(rng.uniform(0.7, 1), rng.uniform(0.25, 0.6))
-        yellowing = rng.uniform(0, 0.3) * _three([0.15, 0.4, 1]) * (not monochrome)
+        yellowing = rng.uniform(0, 0.3) * rgb([0.15, 0.4, 1]) * (not monochrome)
         curves *= 1 - yellowing - rng.uniform(0, 0.12) * by_dye(0, 1)
         veil = rng.uniform(0, 0.25) * (rng.random() < 0.3)
         curves += veil * (curves[-1] - curves)
@@ -207,12 +255,26 @@ def fade(picture: np.ndarray, rng: Generator, monochrome: bool = False) -> np.nd
 
 def _grid(photo: np.ndarray, side: int, rng: Generator) -> np.ndarray:
     """(side, side, 3) pixels, picked evenly from most of a uint8 photo."""
-    shares = rng.uniform(0.45, 1.2, 2).clip(max=1)
+    shares = rng.uniform(0.5, 1.3, 2).clip(max=1)
     height, width = np.maximum(1, shares * photo.shape[:2]).astype(int)
     top, left = rng.integers(photo.shape[0] - height + 1), rng.integers(photo.shape[1] - width + 1)
     method = cv2.INTER_NEAREST if rng.random() < 0.5 else cv2.INTER_LINEAR
     grid = cv2.resize(photo[top : top + height, left : left + width], (side, side), interpolation=method)
     return cv2.flip(grid, 1) if rng.random() < 0.5 else grid
+
+
+def _aged(picture: np.ndarray, colours: np.ndarray, rng: Generator) -> np.ndarray:
+    """A toned print with stains, and perhaps some of its scene's `colours` painted on."""
+    side = len(picture)
+    for _ in range(rng.integers(4)):
+        stain = cloud(rng, side, spread(rng, 5, 90))
+        stain = np.maximum(stain - rng.uniform(0, 1.2), 0) * 3 if rng.random() < 0.5 else stain
+        hue = rng.normal(0, 0.007, 3) + rng.normal(0, 0.012) * rgb([1, 0, -1.3])
+        picture = picture + cv2.transform(stain, hue[:, None])
+    if rng.random() < 0.25:
+        tinted = (cloud(rng, side, 20) - rng.uniform(-0.3, 1)).clip(0, 0.5) * rng.uniform(0.3, 1.2)
+        picture = picture + each_channel(tinted) * blur(colours - colours.mean(2, keepdims=True), 1)
+    return picture.clip(0, 1)
 
 
 def faded_pair(
@@ -221,196 +283,29 @@ def faded_pair(
     """A grid of a print's pixels, the same before it faded, and whether it is faded and is monochrome."""
     clean = _grid(photo, side, rng)
     # A part of another photo and a turn of the hues keep a network from learning the scenes by heart.
-    if rng.random() < 0.55:
+    if rng.random() < 0.3:
         height, width = rng.integers(side // 3, side + 1, 2)
         clean[-height:, :width] = _grid(other, side, rng)[-height:, :width]
-    clean = cv2.transform(clean, cv2.Rodrigues(np.full(3, rng.normal(0, 0.09)))[0])
-    clean = _curved(clean / np.float32(255), _RAMP ** (rng.lognormal(0, 0.1) * rng.lognormal(0, 0.015, 3)))
-    faded, monochrome = rng.random() < 0.8, rng.random() < 0.17
+    clean = cv2.transform(clean, cv2.Rodrigues(np.full(3, rng.normal(0, 0.04)))[0])
+    clean = _curved(clean / np.float32(255), _RAMP ** (rng.lognormal(0, 0.05) * rng.lognormal(0, 0.008, 3)))
+    faded, monochrome = rng.random() < 0.8, rng.random() < 0.22
     if monochrome:
-        clean = toned(clean, rng)
+        clean = _aged(toned(clean, rng), clean, rng)
     else:
         grey = np.tile(_LUMA, (3, 1))
-        clean = cv2.transform(clean, grey + rng.lognormal(0, 0.15) * (np.eye(3) - grey)).clip(0, 1)
-    if rng.random() < 0.15:  # A border of bare paper.
+        clean = cv2.transform(clean, grey + rng.lognormal(0, 0.1) * (np.eye(3) - grey)).clip(0, 1)
+    if rng.random() < 0.04:  # A border of bare paper.
         rim = int(rng.integers(1, 6))
         clean[:rim] = clean[-rim:] = clean[:, :rim] = clean[:, -rim:] = rng.uniform(0.88, 1)
     scan = fade(clean, rng, monochrome) if faded else clean.copy()
-    if monochrome and rng.random() < 0.6:  # Stains.
-        scan += cv2.transform(_cloud(rng, side, _spread(rng, 6, 50)), rng.normal(0, 0.006, (3, 1)))
     if rng.random() < 0.2:  # Marks, or the scanner's lid, are no part of the print.
-        foreign = rng.random((side, side)) < _spread(rng, 0.001, 0.04)
+        foreign = rng.random((side, side)) < spread(rng, 0.001, 0.04)
         foreign[: rng.integers(5) * rng.integers(2)] = True
         scan[foreign] = clean[foreign] = rng.choice([0, 1, 1]) + rng.normal(0, 0.03)
-    noise = _spread(rng, 0.001, 0.02) * _noise(rng, side, 0, rng.random() ** 2) if rng.random() < 0.4 else 0
-    return _stored(scan + noise), (clean + noise).clip(0, 1), _three([faded, monochrome])
-
-
-# Marks
-
-
-@dataclass(frozen=True, slots=True)
-class Sheet:
-    """Marks of one kind, drawn once and laid over many pictures."""
-
-    opacity: np.ndarray
-    cracked: bool
-
-
-def _path(
-    rng: Generator, start: np.ndarray, heading: float, length: float, bend: float, jag: float
-) -> np.ndarray:
-    """(N, 2) points. `bend` turns it smoothly, in radians a step; `jag` makes corners."""
-    steps = max(3, int(length / 4))
-    turns = np.convolve(rng.normal(0, bend, steps + 7), np.full(8, 8**-0.5), "valid").cumsum()
-    corners = rng.normal(0, jag, (2, steps))
-    angles = heading + turns + 0.7 * corners[0] + corners[1, (rng.random(steps) < 0.2).cumsum() % steps]
-    return start + length / steps * np.stack([np.cos(angles), np.sin(angles)], 1).cumsum(0)
-
-
-def _stroke(canvas: np.ndarray, points: np.ndarray, width: float, uneven: float, rng: Generator) -> None:
-    pieces = range(0, len(points) - 1, 4)
-    swell = np.convolve(rng.normal(0, uneven, len(pieces) + 2), np.full(3, 3**-0.5), "valid")
-    fixed, ink = (16 * points).astype(np.int32), rng.uniform(150, 400)
-    for first, thickness in zip(pieces, (width * np.exp(swell)).tolist(), strict=True):
-        level = min(255, ink * min(1, thickness))
-        cv2.polylines(canvas, [fixed[first : first + 5]], False, (level,), max(1, round(thickness)), 8, 4)
-
-
-def _blob(canvas: np.ndarray, at: np.ndarray, radius: float, rng: Generator) -> None:
-    angles, waves = np.linspace(0, 2 * np.pi, 48, endpoint=False), np.arange(2, 16)[:, None]
-    heights = rng.normal(0, rng.uniform(0.05, 0.7), waves.shape) / waves ** rng.uniform(0.8, 1.5)
-    reach = radius * np.exp((heights * np.cos(waves * angles + rng.uniform(0, 7, waves.shape))).sum(0))
-    stretch = math.exp(rng.normal(0, 0.3))
-    outline = reach * (np.cos(angles) * stretch + 1j * np.sin(angles) / stretch) * np.exp(7j * rng.random())
-    points = at + np.stack([outline.real, outline.imag], 1)
-    cv2.fillPoly(canvas, [(16 * points).astype(np.int32)], (min(255, rng.uniform(90, 450)),), 8, 4)
-
-
-def _crack(
-    canvas: np.ndarray, start: np.ndarray, heading: float, length: float, width: float, rng: Generator
-) -> None:
-    points = _path(rng, start, heading, length, rng.uniform(0, 0.035), rng.uniform(0.03, 0.5))
-    _stroke(canvas, points, width, rng.uniform(0.15, 0.55), rng)
-    for at in rng.choice(points, rng.poisson(length / 400)):
-        _blob(canvas, at, width * _spread(rng, 0.6, 2), rng)
-    for at in rng.choice(points, rng.poisson(length / 250) if width > 1.5 else 0):
-        turn = rng.choice([-1, 1]) * rng.uniform(0.3, 1.6)
-        _crack(canvas, at, heading + turn, length * rng.uniform(0.1, 0.5), width * rng.uniform(0.3, 0.8), rng)
-
-
-def draw_sheet(rng: Generator) -> Sheet:
-    """Cracks, scratches, or a mixture of dust, hairs and blots."""
-    canvas, kind = np.zeros((_FINE, _FINE), np.uint8), rng.random()
-
-    def places(low: float, high: float) -> np.ndarray:
-        return rng.uniform(0, _FINE, (int(_spread(rng, low, high)), 2))
-
-    if cracked := kind < 0.42:
-        for at in places(2, 10):
-            heading = math.atan2(*(_SHEET - at)[::-1]) + rng.normal(0, 0.8)
-            _crack(canvas, at, heading, rng.uniform(100, 800), 1.2 * 14 ** (rng.random() ** 1.4), rng)
-    elif kind < 0.5:
-        heading = rng.uniform(0, 7) if rng.random() < 0.6 else np.pi / 2 * rng.integers(4)
-        scatter, bend = _spread(rng, 0.005, 2), _spread(rng, 0.0003, 0.01)
-        for at in places(3, 20):
-            points = _path(rng, at, rng.normal(heading, scatter), _spread(rng, 60, 900), bend, 0.02)
-            _stroke(canvas, points, _spread(rng, 0.8, 5), rng.uniform(0.1, 0.5), rng)
-    else:
-        for at in places(6, 90):
-            _blob(canvas, at, 1.2 * 10 ** (rng.random() ** 1.5), rng)
-        for at in places(0.5, 14):
-            points = _path(rng, at, rng.uniform(0, 7), _spread(rng, 14, 400), _spread(rng, 0.015, 0.25), 0.04)
-            _stroke(canvas, points, _spread(rng, 1, 7), rng.uniform(0, 0.3), rng)
-        for at in places(0.5, 7):
-            radius = _spread(rng, 8, 50)
-            if rng.random() < 0.8:
-                _blob(canvas, at, radius, rng)
-            for near in rng.normal(at, 0.7 * radius, (int(_spread(rng, 0.3, 25)), 2)):
-                _blob(canvas, near, _spread(rng, 1, radius / 3), rng)
-    opacity: np.ndarray = cv2.resize(canvas, (_SHEET, _SHEET), interpolation=cv2.INTER_AREA) / np.float32(255)
-    if rng.random() < 0.6:  # Ragged edges.
-        grid = np.indices(opacity.shape, np.float32)
-        cell = _spread(rng, 1.5, 6)
-        y, x = (axis + rng.uniform(0.05, 0.3) * cell * _cloud(rng, _SHEET, cell) for axis in grid)
-        opacity = cv2.remap(opacity, x, y, cv2.INTER_LINEAR)
-    mottle = sum(rng.uniform(0, 0.3) * _cloud(rng, _SHEET, cell) for cell in (2, 7, 40))
-    return Sheet(opacity * np.clip(1 + (rng.random() < 0.75) * mottle, 0.05, 1), cracked)
-
-
-def lay_sheet(sheet: Sheet, side: int, rng: Generator) -> np.ndarray:
-    """(side, side): a part of the sheet's opacity, at any angle and at some size."""
-    zoom = _spread(rng, 0.7, 1.4) if rng.random() < 0.8 else _spread(rng, 1.4, 2.5)
-    centre = rng.uniform(0.25, 0.75, 2) * _SHEET
-    angle = rng.uniform(0, 360) if rng.random() < 0.7 else 90 * rng.integers(4)
-    matrix: np.ndarray = cv2.getRotationMatrix2D(centre.tolist(), float(angle), zoom)
-    matrix[:, 2] += side / 2 - centre
-    return cv2.warpAffine(sheet.opacity, matrix, (side, side))
-
-
-def add_marks(picture: np.ndarray, sheet: Sheet, rng: Generator) -> np.ndarray:
-    opacity = lay_sheet(sheet, len(picture), rng)
-    if rng.random() < 0.6:
-        opacity = _blur(opacity, _spread(rng, 0.35, 1.1 if sheet.cracked else 2))
-    kind, strength = rng.random(), _spread(rng, 0.25, 2.2)
-    if kind < (0.92 if sheet.cracked else 0.55):
-        cream = rng.random() < (0.7 if sheet.cracked else 0.3)
-        colour = min(1, rng.uniform(0.72, 1.2)) - cream * rng.uniform(0, 1.3) * _three([0, 0.09, 0.3])
-    elif kind < 0.95:
-        colour = max(0, rng.uniform(-0.2, 0.25)) + (rng.random() < 0.3) * rng.random() * _three(
-            [0.3, 0.15, 0]
-        )
-    else:
-        colour = _three(rng.uniform(0.1, 1, 3))
-    if sheet.cracked and rng.random() < 0.6:  # The lifted edge of the emulsion casts a shadow.
-        shift = np.hstack([np.eye(2), rng.normal(0, 1.2, (2, 1))])
-        shadow = _blur(cv2.warpAffine(opacity, shift, opacity.shape), rng.uniform(0.4, 1.2))
-        picture = picture * _each_channel(1 - rng.uniform(0.1, 0.6) * np.maximum(shadow - opacity / 2, 0))
-        strength *= 0.4 if rng.random() < 0.25 else 1
-    picture = _painted(picture, np.minimum(opacity * strength, 1), colour)
-    if sheet.cracked and rng.random() < 0.3:  # Bare paper, stained, lies in the middle of a wide crack.
-        middle = _blur(cv2.erode(opacity, np.ones((4, 4), np.uint8)), 0.8) * min(1, strength)
-        stain = (0.5 + 0.3 * _cloud(rng, len(picture), 3)).clip(0, 1)
-        picture = _painted(picture, middle * stain, colour * _three([0.8, 0.65, 0.4]))
-    return picture
-
-
-def _noise(rng: Generator, side: int, coarseness: float, coloured: float) -> np.ndarray:
-    """(side, side, 3) of unit variance, of which the share `coloured` is each channel's own."""
-    planes = rng.standard_normal((side, side, 3 if coloured else 1), np.float32)
-    planes = _blur(planes, coarseness) if coarseness else planes
-    mixture = np.ones((3, 1))
-    if coloured:
-        mixture = coloured**0.5 * np.eye(3) + ((3 - 2 * coloured) ** 0.5 - coloured**0.5) / 3
-    return cv2.transform(planes, mixture / planes.std())
-
-
-def marked_pair(
-    photo: np.ndarray, sheets: list[Sheet], side: int, rng: Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A scan with the marks of `sheets`, the scan without them, and (side, side) how much they change it."""
-    zoom = rng.choice([1, _spread(rng, 0.25, 1), _spread(rng, 1, 2.5)], p=[0.25, 0.6, 0.15])
-    # The busier of two parts: a plain one has little that could be taken for a mark.
-    parts = (window(photo, side, zoom, rng) for _ in range(2))
-    clean = max(parts, key=lambda part: cv2.norm(part[1:, 1:], part[:-1, :-1]))
-    if rng.random() < 0.17:
-        clean = with_details(clean, rng)
-    if (focus := rng.random()) < 0.4:
-        clean = _blur(clean, _spread(rng, 0.4, 1.6))
-    elif focus < 0.55:
-        clean = clean + rng.uniform(0.3, 1.2) * (clean - _blur(clean, 1.0))
-    clean = restyled(clean, rng)
-    grain: np.ndarray | float = 0.0
-    if rng.random() < 0.6:
-        grain = _spread(rng, 0.003, 0.04) * _noise(rng, side, rng.choice([0, 0.6, 1.0]), rng.random() < 0.2)
-    if rng.random() < 0.5:  # The film's grain lies under the marks, the scanner's over them.
-        clean, grain = clean + grain, 0.0
-    marked = clean
-    for sheet in sheets:
-        marked = add_marks(marked, sheet, rng)
-    change = np.maximum.reduce(cv2.split(np.abs(marked - clean)))
-    quality = int(rng.uniform(45, 98)) if rng.random() < 0.4 else None
-    return _stored(marked + grain, quality), _stored(clean + grain, quality), change
+    noise = (
+        spread(rng, 0.001, 0.02) * grain_field(rng, side, 0, rng.random() ** 2) if rng.random() < 0.4 else 0
+    )
+    return stored(scan + noise), (clean + noise).clip(0, 1), rgb([faded, monochrome])
 
 
 # Grain
@@ -438,31 +333,29 @@ def add_grain(large: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray
     """
     side = len(large) // 2
     if rng.random() < 0.45:
-        large = _blur(large, rng.uniform(0.4, 1.4))
+        large = blur(large, rng.uniform(0.4, 1.4))
     method = cv2.INTER_AREA if rng.random() < 0.75 else cv2.INTER_CUBIC
     scan = clean = cv2.resize(large, (side, side), interpolation=method).clip(0, 1)
     kind, sigma, quality, dots = rng.random(), 0.0, None, 0.0
     if kind < 0.11:
-        period, dots = _spread(rng, 2.5, 13), min(1, rng.uniform(0.25, 1.5))
-        printed = _blur(_screened(large, 2 * period, rng), rng.uniform(0.6, 1.2 + period / 5))
+        period, dots = spread(rng, 2.5, 13), min(1, rng.uniform(0.25, 1.5))
+        printed = blur(_screened(large, 2 * period, rng), rng.uniform(0.6, 1.2 + period / 5))
         scan = scan + dots * (cv2.resize(printed, (side, side), interpolation=cv2.INTER_AREA) - scan)
     elif kind < 0.15:
         dots = rng.uniform(0.15, 0.3)
-        weave = _screened(np.full_like(large, 0.5), _spread(rng, 6, 20), rng) - 0.5
-        scan = scan + dots**2 * 1.5 * cv2.resize(
-            _blur(weave, 1.2), (side, side), interpolation=cv2.INTER_AREA
-        )
+        weave = _screened(np.full_like(large, 0.5), spread(rng, 6, 20), rng) - 0.5
+        scan = scan + dots**2 * 1.5 * cv2.resize(blur(weave, 1.2), (side, side), interpolation=cv2.INTER_AREA)
     if kind < 0.8 and rng.random() < (0.4 if dots else 1):
-        sigma = rng.uniform(3, 18) if rng.random() < 0.6 and not dots else _spread(rng, 1.5, 32)
-        coarseness = (0, rng.uniform(0.3, 0.9), _spread(rng, 0.4, 2.5))[rng.integers(3)]
-        noise = _noise(rng, side, coarseness, (0, 1, rng.random())[rng.integers(3)])
+        sigma = rng.uniform(3, 18) if rng.random() < 0.6 and not dots else spread(rng, 1.5, 32)
+        coarseness = (0, rng.uniform(0.3, 0.9), spread(rng, 0.4, 2.5))[rng.integers(3)]
+        noise = grain_field(rng, side, coarseness, (0, 1, rng.random())[rng.integers(3)])
         if rng.random() < 0.4:  # Film is grainiest in the middle tones, a sensor in the light ones.
             noise *= np.sqrt(0.1 + (4 * clean * (1 - clean) if rng.random() < 0.6 else 1.8 * clean))
         scan = scan + sigma / 255 * noise
-    if kind < 0.91 and rng.random() < (0.6 if kind < 0.8 else 1):
+    if kind < 0.91 and rng.random() < (0.75 if kind < 0.8 else 1):
         quality = int(rng.uniform(30, 95) if rng.random() < 0.75 else rng.uniform(8, 40))
     # A cropped JPEG's blocks start anywhere.
     top, left = rng.integers(16, size=2).tolist() if rng.random() < 0.3 else (0, 0)
     scan = cv2.copyMakeBorder(scan, top, 0, left, 0, cv2.BORDER_REFLECT)
-    scan = _stored(scan, quality, full_chroma=rng.random() < 0.2)[top:, left:]
-    return scan, clean, _three([math.log1p(sigma / 2) / 3, 1 - (quality or 100) / 100, dots])
+    scan = stored(scan, quality, full_chroma=rng.random() < 0.2)[top:, left:]
+    return scan, clean, rgb([math.log1p(sigma / 2) / 3, 1 - (quality or 100) / 100, dots])

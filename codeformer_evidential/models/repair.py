@@ -14,9 +14,11 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from ..core.errors import CheckpointError, check_version
-from ..core.files import write_atomically
+from ..core.files import PRIVATE, write_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no `large` networks."""
+
 _METADATA_KEY = "codeformer_evidential_repair"
 
 STRIDE = 32
@@ -80,11 +82,48 @@ def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
-class ScratchFinder(nn.Module):
-    """A U-Net with batch normalisation, which learns to classify sooner than a residual one."""
+class _ChannelNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
 
-    def __init__(self) -> None:
+
+class _ConvNeXtBlock(nn.Module):
+    def __init__(self, width: int) -> None:
         super().__init__()
+        self.gamma = nn.Parameter(torch.full((width,), 0.1))
+        self.layers = nn.Sequential(
+            nn.Conv2d(width, width, 7, padding=3, groups=width),
+            _ChannelNorm(width, 1e-6),
+            nn.Conv2d(width, 4 * width, 1),
+            nn.GELU(),
+            nn.Conv2d(4 * width, width, 1),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.gamma[:, None, None].to(x) * self.layers(x)
+
+
+def _convnext(widths: Sequence[int], depths: Sequence[int]) -> nn.ModuleList:
+    """The stages of Liu et al. 2022, "A ConvNet for the 2020s", with the parameters in timm's order."""
+    stem = [nn.Conv2d(3, widths[0], 4, 4), _ChannelNorm(widths[0], 1e-6)]
+    shrinks = [[_ChannelNorm(fine, 1e-6), nn.Conv2d(fine, coarse, 2, 2)] for fine, coarse in pairwise(widths)]
+    return nn.ModuleList(
+        nn.Sequential(*first, *(_ConvNeXtBlock(width) for _ in range(depth)))
+        for first, width, depth in zip([stem, *shrinks], widths, depths, strict=True)
+    )
+
+
+class ScratchFinder(nn.Module):
+    """A U-Net that sees marks. In a `large` one, an ImageNet ConvNeXt-Atto says what they lie on."""
+
+    def __init__(self, large: bool = False) -> None:
+        super().__init__()
+        stages = (40, 80, 160, 320) if large else ()
+        self.backbone = _convnext(stages, (2, 2, 6, 2)) if stages else nn.ModuleList()
+        self.joins = nn.ModuleList(
+            nn.Sequential(_ChannelNorm(stage), nn.Conv2d(stage, width, 1))
+            for stage, width in zip(stages, (48, 64, 96, 96), strict=False)
+        )
         widths = (32, 48, 64, 96)
         self.down = nn.ModuleList([nn.Sequential(*_layer(6, widths[0], 4, 2), *_layer(widths[0], widths[0]))])
         for (fine, coarse), depth in zip(pairwise(widths), (1, 2, 2), strict=True):
@@ -103,9 +142,16 @@ class ScratchFinder(nn.Module):
             fine, fine.new_tensor([[1, 1, 1], [6, -3, -3], [-3, -3, 6]])[..., None, None] * 10 / 3
         )
         x = torch.cat([pictures.to(fine), fine * fine.abs().add_(0.3).rsqrt_()], 1)
+        # About ImageNet's mean and spread.
+        seen, known = (2.2 * pictures + 0.2).contiguous(memory_format=torch.channels_last), []
+        for stage, join in zip(self.backbone, self.joins, strict=True):
+            known.append(join(seen := stage(seen)))
+        if known:
+            known[2] = known[2] + F.interpolate(known[3], scale_factor=2.0, mode="bilinear")
         levels = []
-        for down in self.down:
-            levels.append(x := down(x.contiguous(memory_format=torch.channels_last)))
+        for level, down in enumerate(self.down):
+            x = down(x.contiguous(memory_format=torch.channels_last))
+            levels.append(x := x + known[level - 1] if known and level else x)
         for level in reversed(range(len(self.up))):
             x = self.up[level](F.interpolate(self.grow[level](x), scale_factor=2.0).add_(levels[level]))
         return 2 * F.pixel_shuffle(self.head(x), 2).float() - 3
@@ -120,10 +166,14 @@ def push_pull(pictures: Tensor, known: Tensor, levels: int = 5) -> Tensor:
     return torch.lerp(F.interpolate(coarse, scale_factor=2.0, mode="bilinear"), pictures, known)
 
 
-class Inpainter(nn.Module):
-    def __init__(self) -> None:
+class Filler(nn.Module):
+    def __init__(self, large: bool = False) -> None:
         super().__init__()
-        self.body = UNet(8, 4, (32, 48, 64, 96), (1, 1, 2, 3), (1, 1, 1))
+        self.body = (
+            UNet(8, 4, (32, 64, 128, 192, 256), (1, 1, 2, 2, 3), (1, 2, 2, 2))
+            if large
+            else UNet(8, 4, (32, 48, 64, 96), (1, 1, 2, 3), (1, 1, 1))
+        )
 
     def forward(self, pictures: Tensor, marks: Tensor, holes: Tensor) -> Tensor:
         """Fills `marks`, (B, 1, H, W) of 0 and 1. It uses what shows through them, except in `holes`."""
@@ -149,19 +199,29 @@ class NoiseEstimator(nn.Module):
 
 
 class GrainNetworks(nn.Module):
-    def __init__(self) -> None:
+    """A `large` one has a second, `quick` pair for large scans, at a fifth of the cost."""
+
+    def __init__(self, large: bool = False) -> None:
         super().__init__()
-        self.estimator = NoiseEstimator()
-        self.denoiser = UNet(6, 3, (32, 64, 96), (1, 2, 3), (2, 1))
-        self.upscaler = UNet(3, 4, (32,), (3,))
+        self.estimator, self.large = NoiseEstimator(), large
+        if large:
+            self.denoiser = UNet(6, 3, (48, 96, 128), (2, 2, 3), (2, 2))
+            self.upscaler = UNet(3, 4, (48,), (4,))
+            self.quick_denoiser = UNet(6, 3, (24, 48, 64), (1, 2, 3), (1, 1))
+            self.quick_upscaler = UNet(3, 4, (24,), (2,))
+        else:
+            self.denoiser = UNet(6, 3, (32, 64, 96), (1, 2, 3), (2, 1))
+            self.upscaler = UNet(3, 4, (32,), (3,))
 
-    def denoise(self, pictures: Tensor, levels: Tensor) -> Tensor:
+    def denoise(self, pictures: Tensor, levels: Tensor, quick: bool = False) -> Tensor:
         planes = levels[..., None, None].expand_as(pictures).contiguous(memory_format=torch.channels_last)
-        return pictures + self.denoiser(torch.cat([pictures, planes], 1)) / 8
+        network = self.quick_denoiser if quick and self.large else self.denoiser
+        return pictures + network(torch.cat([pictures, planes], 1)) / 8
 
-    def detail(self, pictures: Tensor) -> Tensor:
+    def detail(self, pictures: Tensor, quick: bool = False) -> Tensor:
         """(B, 1, 2H, 2W): the brightness that a bicubic enlargement lacks."""
-        return F.pixel_shuffle(self.upscaler(pictures), 2) / 8
+        network = self.quick_upscaler if quick and self.large else self.upscaler
+        return F.pixel_shuffle(network(pictures), 2) / 8
 
 
 def apply_curves(knots: Tensor, values: Tensor) -> Tensor:
@@ -186,15 +246,17 @@ class FadingEstimator(nn.Module):
     SIDE = 64
     _RANKS = (0, 0.002, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99, 0.998, 1)
 
-    def __init__(self) -> None:
+    def __init__(self, large: bool = False) -> None:
         super().__init__()
-        self.colours = nn.Sequential(nn.Conv2d(9, 32, 1), nn.ReLU(), nn.Conv2d(32, 32, 1), nn.ReLU())
-        self.regions = nn.Sequential(
-            nn.Conv2d(32, 48, 2, 2), Residual(48), nn.Conv2d(48, 64, 2, 2), Residual(64), nn.ReLU()
+        widths, hidden = ((64, 64, 96, 128), (384, 384)) if large else ((32, 48, 64), (192, 128))
+        self.colours = nn.Sequential(
+            nn.Conv2d(9, widths[0], 1), nn.ReLU(), nn.Conv2d(widths[0], widths[0], 1), nn.ReLU()
         )
-        features = 2 * (32 + 64) + 8 * len(self._RANKS) + 3
+        levels = ((nn.Conv2d(fine, coarse, 2, 2), Residual(coarse)) for fine, coarse in pairwise(widths))
+        self.regions = nn.Sequential(*(layer for level in levels for layer in level), nn.ReLU())
+        features = 2 * (widths[0] + widths[-1]) + 8 * len(self._RANKS) + 3
         self.head = nn.Sequential(
-            nn.Linear(features, 192), nn.ReLU(), nn.Linear(192, 128), nn.ReLU(), nn.Linear(128, 22)
+            nn.Linear(features, hidden[0]), nn.ReLU(), nn.Linear(*hidden), nn.ReLU(), nn.Linear(hidden[1], 22)
         )
 
     def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
@@ -218,20 +280,21 @@ class FadingEstimator(nn.Module):
 
 
 def save_network(network: nn.Module, path: Path, provenance: Mapping[str, Any]) -> None:
-    """Parameters are stored in float16. Batch statistics and counts could overflow it."""
+    """Parameters are stored in float16. Batch statistics could overflow it. The caller guards `path`."""
     halved = {name: x.detach().half() for name, x in network.named_parameters()}
     tensors = {name: x.cpu().contiguous() for name, x in (network.state_dict() | halved).items()}
     metadata = json.dumps({"format_version": FORMAT_VERSION, **provenance})
-    write_atomically(path, save(tensors, {_METADATA_KEY: metadata}))
+    write_file(path, save(tensors, {_METADATA_KEY: metadata}), PRIVATE)
 
 
 def load_network(kind: type[Network], path: Path) -> Network:
-    with torch.device("meta"):
-        network = kind()
     try:
         with safe_open(path, "pt") as file:
-            check_version(json.loads(file.metadata()[_METADATA_KEY])["format_version"], FORMAT_VERSION, path)
+            record = json.loads(file.metadata()[_METADATA_KEY])
+            check_version(record["format_version"], FORMAT_VERSION, path)
             tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
+        with torch.device("meta"):
+            network = kind(record.get("config", {}).get("large", False))
         network.load_state_dict(tensors, assign=True)
     except (OSError, SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise CheckpointError(f"{path} is missing, damaged or holds another network.") from error

@@ -3,6 +3,7 @@ import pytest
 from skimage import data as samples
 
 from codeformer_evidential import Settings
+from codeformer_evidential.core.console import UNHEARD
 from codeformer_evidential.media import Picture
 from codeformer_evidential.restore.repair import Repairs
 
@@ -26,8 +27,8 @@ def repaired():
         settings, filled = Settings(repair=repair, **settings), None
         for step in REPAIRS.steps:
             if step.recipe(settings) is not None:
-                picture, mask = step(picture, settings)
-                filled = filled if mask is None else mask
+                change = step.apply(picture, settings, UNHEARD)
+                picture, filled = change.picture, filled if change.filled is None else change.filled
         return picture.pixels, filled
 
     return run

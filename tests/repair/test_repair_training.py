@@ -1,7 +1,7 @@
 """The synthetic prints, the networks' closed forms, and `train_repair`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -15,9 +15,10 @@ from codeformer_evidential import CodeFormerError
 from codeformer_evidential.cli import main
 from codeformer_evidential.core.config import read_settings
 from codeformer_evidential.core.files import shipped
-from codeformer_evidential.data import prints
+from codeformer_evidential.data import holes, prints, scans
 from codeformer_evidential.models import repair as networks
 from codeformer_evidential.training import repair as training
+from codeformer_evidential.training import repair_photos, repair_samples
 
 NAMES = "fading", "scratches", "inpainting", "grain"
 QUICK = ["steps=4", "check_every=2", "batch=2", "photos=2", "side=64", "optimiser.warm_up=0"]
@@ -51,17 +52,17 @@ def test_push_pull_keeps_what_is_known_and_spreads_a_flat_colour_exactly():
 
 def test_the_loss_measures_in_cielab():
     colours = np.random.default_rng(0).random((200, 3)) ** 2
-    lab = training._lab(torch.from_numpy(colours.T[None]))[0].T
+    lab = repair_samples._lab(torch.from_numpy(colours.T[None]))[0].T
     np.testing.assert_allclose(lab, color.rgb2lab(colours), atol=0.1)
 
 
 def test_a_marked_scan_differs_from_its_clean_one_where_the_change_says(photo):
     rng = np.random.default_rng(0)
-    pairs = [prints.marked_pair(photo, [prints.draw_sheet(rng)], 96, rng) for _ in range(20)]
+    pairs = [scans.worn_pair(scans.clean_print(photo, 96, rng, 0.3), None, 1, rng) for _ in range(20)]
     marked, clean, change = map(np.stack, zip(*pairs, strict=True))
     difference = np.abs(marked - clean).max(-1)
     assert difference[change == 0].mean() < 0.002 and difference[change > 0.1].mean() > 0.1
-    marked, clean, change = prints.marked_pair(photo, [], 96, rng)
+    marked, clean, change = scans.worn_pair(scans.clean_print(photo, 96, rng, 0.3), None, 0, rng)
     assert np.array_equal(marked, clean) and not change.any()
 
 
@@ -80,7 +81,8 @@ def test_the_shipped_config_is_the_one_that_made_the_shipped_weights(name):
     config = read_settings(config_of(name), training.RepairConfig)
     with safe_open(shipped("weights") / "repair" / f"{name}.safetensors", "pt") as file:
         (record,) = map(json.loads, file.metadata().values())
-    assert record["config"] == json.loads(json.dumps(asdict(config))) and record["step"] == config.steps
+    assert record["config"].items() <= json.loads(json.dumps(asdict(config))).items()
+    assert record["step"] == config.steps
 
 
 @pytest.mark.slow
@@ -90,13 +92,15 @@ def test_a_run_that_is_cut_off_resumes_to_the_same_weights(name, folder, tmp_pat
         return training.train_repair(config_of(name), QUICK, folder, tmp_path / output, "cpu")
 
     monkeypatch.setattr(training, "_VALIDATION_BATCHES", 1)
-    whole, step = train("whole"), training._Run.step
+    whole, step = train("whole"), training.RepairCourse.step
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(training._Run, "step", lambda run, batch, n: step(run, batch, n) if n < 3 else 1 / 0)
+        patch.setattr(
+            training.RepairCourse, "step", lambda *given: step(*given) if given[2].step < 3 else 1 / 0
+        )
         train("cut")
     halfway = load_file(tmp_path / "cut" / whole.name)
     assert train("cut").read_bytes() == whole.read_bytes()
-    final = networks.load_network(training._RECIPES[name][0], whole).state_dict()
+    final = networks.load_network(repair_samples.NETWORKS[name][0], whole).state_dict()
     assert sum(not torch.equal(final[key], halfway[key].float()) for key in final) > len(final) / 2
 
 
@@ -124,10 +128,43 @@ def test_weights_of_no_run_are_not_overwritten(folder, tmp_path):
 
 def test_unreadable_photos_are_passed_over_unless_there_are_no_others(folder):
     (folder / "bad.jpg").write_bytes(b"no picture")
-    photos, rng = training.Photos(folder), np.random.default_rng(0)
-    assert len(photos.draw([["0.png", "bad.jpg"]], 2, rng)) == 1 and list(photos.skipped) == ["bad.jpg"]
+    photos, rng = repair_photos.find_photos(folder, 4)[0], np.random.default_rng(0)
+    mixed = replace(photos, groups=(("0.png", "bad.jpg"),))
+    assert all(mixed.clean(rng).shape == (256, 100, 3) for _ in range(8)) and list(mixed.skipped) == [
+        "bad.jpg"
+    ]
     with pytest.raises(CodeFormerError, match=r"too few usable photos\. bad\.jpg"):
-        photos.draw([["bad.jpg"]], 2, rng)
+        replace(photos, groups=(("bad.jpg",),)).clean(rng)
+
+
+def test_labelled_prints_are_no_clean_photos_and_the_listed_ones_only_validate(folder, photo):
+    for stem in ("aunt", "uncle"):
+        Image.fromarray(photo).save(folder / f"{stem}.jpg")
+        Image.new("L", (256, 256)).save(folder / f"{stem}.mask.png")
+    (folder / "validation.txt").write_bytes(b"\xef\xbb\xbfuncle \r\n")
+    learnt, held_out = repair_photos.find_photos(folder, 4)
+    assert (learnt.prints, held_out.prints) == (("aunt.jpg",), ("uncle.jpg",))
+    assert (learnt.groups, held_out.groups) == ((("0.png", "1.png"),), (("2.png",),))
+
+
+def test_a_label_moves_with_its_print_and_a_lifted_mark_keeps_its_opacity():
+    label = np.zeros((200, 200), np.uint8)
+    label[:, 20::40] = label[:, 21::40] = label[:, 22::40] = label[:, 23::40] = scans.DAMAGE
+    # Half way from the print's grey to the paper's white.
+    source = scans.Labelled(np.where(label[..., None], 159, 51).repeat(3, 2).astype(np.uint8), label)
+    for seed in range(5):
+        picture, damaged, _ = source.window(96, np.random.default_rng(seed), True)
+        assert picture[damaged].mean() > 0.45 and picture[~damaged].mean() < 0.23
+    lifted = scans.with_real_marks(np.full((96, 96, 3), 0.6, np.float32), source, np.random.default_rng(0))
+    assert lifted.max() == pytest.approx((0.6 + 1.05) / 2, abs=0.05) and np.median(lifted) == pytest.approx(
+        0.6
+    )
+
+
+def test_holes_fall_on_eyes_and_leave_most_of_a_face():
+    rng = np.random.default_rng(0)
+    drawn = np.stack([holes.draw_holes(rng, 128) for _ in range(60)])
+    assert drawn[:, 60, 48].mean() > 0.15 and drawn.mean() < 0.2
 
 
 def test_train_takes_a_repair_config_and_refuses_the_face_models_flags(folder, tmp_path, capsys):

@@ -12,6 +12,7 @@ from skimage import color
 from skimage import data as samples
 
 from codeformer_evidential import CodeFormerError, Restorer, Settings
+from codeformer_evidential.core.console import UNHEARD
 from codeformer_evidential.core.files import shipped
 from codeformer_evidential.media import Picture, read_picture, to_uint8
 from codeformer_evidential.restore.repair import Repairs, tiles
@@ -272,12 +273,12 @@ def test_a_mask_of_another_size_or_a_missing_one_is_refused_by_name(photo, repai
     path, _ = saved_mask(tmp_path / "small.png", (20, 30), 0)
     with pytest.raises(CodeFormerError, match=r"small\.png is 30×20, but the photo is 64×64"):
         repaired(photo[:64, :64], "scratches", **{setting: path})
-    with pytest.raises(CodeFormerError, match=r"Cannot read the mask .*absent\.png"):
+    with pytest.raises(CodeFormerError, match=r"Cannot use the mask .*absent\.png"):
         repaired(photo[:64, :64], "scratches", **{setting: str(tmp_path / "absent.png")})
 
 
 def test_a_mask_that_is_white_all_over_is_refused(photo, repaired, tmp_path):
-    with pytest.raises(CodeFormerError, match="white all over"):
+    with pytest.raises(CodeFormerError, match="looks inverted"):
         repaired(photo, scratch_mask=saved_mask(tmp_path / "white.png", photo.shape)[0])
 
 
@@ -298,4 +299,4 @@ def test_missing_or_wrong_weights_are_named(photo, tmp_path):
         (shipped("weights") / "repair/grain.safetensors").read_bytes()
     )
     with pytest.raises(CodeFormerError, match=r"fading\.safetensors .* holds another network"):
-        fading(Picture(photo), Settings(repair="all"))
+        fading.apply(Picture(photo), Settings(repair="all"), UNHEARD)

@@ -1,117 +1,94 @@
-"""Finding dust, hairs, blots, scratches and cracks, and filling them."""
+"""Finding cracks, flakes, foxing and dust, and telling the sure ones from the doubtful."""
 
 import math
 
 import cv2
 import numpy as np
-import torch
 
-from ...models.repair import Inpainter, ScratchFinder
-from .tiles import Bundled, as_pixels, halved, is_grey, tiles
+from ...models.repair import ScratchFinder
+from .tiles import Advance, Bundled, tiles
 
-MARK, HOLE = 1, 2
-"""In a map of what to fill. The photo may show through a mark, and never through a hole."""
+_SIDES = 512, 1000
+"""The long side at which the finder knows prints. A scan of any size is brought within these."""
+
+_FINEST = 1600
+"""A larger scan is also searched at up to this size, for dust."""
 
 _CONTEXT = 64
 _EVEN, _STEPS = 128, 8
 """Log-odds are kept as bytes: even odds, and the steps to the unit."""
 
-_SURE = 2
-_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 8e-3), (3, 1.3, 1), (0.4, 0.4, 0.3)
-"""By the share of a photo that is `_SURE`: the log-odds that start a mark, and those at which it ends."""
+_PLAIN = 2.0
+_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 8e-3), (3.0, 1.5, 1.0), (0.4, 0.2, 0.0)
+"""By the share of a print above `_PLAIN`: the log-odds that make a mark sure, and those at which it ends."""
 
-_SMALLEST_LEVEL = 150
-_COARSE_SCAN, _CRACKED, _FAINT = 200_000, 0.012, (-1.6, -0.3)
-"""In so few pixels, a print with so much wear also has faint cracks, which show best at twice their size."""
+_SENSITIVITY = 5.0
+"""The log-odds between a sensitivity of 0 and one of 1."""
 
-_GLANCE, _PLAIN = 100_000, 6e-4
-"""Pixels in the thumbnail that tells whether a photo looks scratched, and the share that says so."""
+_DOUBT = 1.5
+"""How far below the sure line a mark is still listed."""
 
-_REACH = 20
-"""How far into a mark the inpainter is trusted. What lies deeper is first filled at half the size."""
+_NEEDY = 4e-4
+"""The share of sure marks at which a print looks as if it needs the repair."""
 
 
-def log_odds(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> np.ndarray:
-    odds = np.empty(pixels.shape[:2], np.uint8)
-    with finder.running() as network:
-        for tile in tiles(pixels.shape, _CONTEXT):
-            logits = tile.crop(network(finder.tensor(tile.read(pixels))))[..., 0]
-            odds[tile.kept] = (_EVEN + _STEPS * logits).round().clip(0, 255)
+def _resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    smaller = shape[0] < array.shape[0]
+    method = cv2.INTER_AREA if smaller else cv2.INTER_CUBIC if array.ndim == 3 else cv2.INTER_LINEAR
+    return array if shape[:2] == array.shape[:2] else cv2.resize(array, shape[1::-1], interpolation=method)
+
+
+def _at_side(pixels: np.ndarray, side: float) -> np.ndarray:
+    return _resized(pixels, tuple(math.ceil(n * side / max(pixels.shape[:2])) for n in pixels.shape[:2]))
+
+
+def _run(finder: Bundled[ScratchFinder], pixels: np.ndarray, advance: Advance) -> np.ndarray:
+    odds = np.empty(pixels.shape[:2], np.float32)
+    for tile in tiles(pixels.shape, _CONTEXT, advance):
+        with finder.running() as network:
+            odds[tile.kept] = tile.crop(network(finder.tensor(tile.read(pixels))))[..., 0]
     return odds
 
 
-def _doubled(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The inverse of `halved`, to the `shape` that it had."""
-    return cv2.resize(array, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)[: shape[0], : shape[1]]
-
-
-def _at_any_scale(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> np.ndarray:
-    odds = log_odds(finder, pixels)
-    if min(odds.shape) >= 2 * _SMALLEST_LEVEL:
-        np.maximum(odds, _doubled(_at_any_scale(finder, halved(pixels)), odds.shape), out=odds)
-    return odds
+def log_odds(finder: Bundled[ScratchFinder], pixels: np.ndarray, advance: Advance) -> np.ndarray:
+    """(H, W) uint8, for one print."""
+    longest = max(pixels.shape[:2])
+    side = min(max(longest, _SIDES[0]), _SIDES[1])
+    usual = _at_side(pixels, side)
+    odds = _run(finder, usual, advance)
+    # From further off, a wide loss is seen whole.
+    odds = np.maximum(odds, _resized(_run(finder, _at_side(usual, side / 2), advance), odds.shape) - 1)
+    if longest > 1.3 * side:
+        fine = _run(finder, _at_side(pixels, min(longest, _FINEST)), advance)
+        odds = np.maximum(_resized(odds, fine.shape), fine - 1)
+    return _resized((_EVEN + _STEPS * odds).round().clip(0, 255).astype(np.uint8), pixels.shape)
 
 
 def _above(odds: np.ndarray, level: float) -> np.ndarray:
     return odds > _EVEN + round(_STEPS * level)
 
 
-def _hysteresis(odds: np.ndarray, low: float, high: float) -> np.ndarray:
-    """uint8: the regions above `low` that somewhere rise above `high`."""
-    count, labels = cv2.connectedComponents(_above(odds, low).view(np.uint8))
-    regions, chosen = np.asarray(labels, np.int32), np.zeros(count, np.uint8)
-    chosen[regions[_above(odds, high)]] = 1
+def _regions(within: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """Those of `within` that hold a seed."""
+    count, labels = cv2.connectedComponents(within.view(np.uint8))
+    regions, chosen = np.asarray(labels, np.int32), np.zeros(count, bool)
+    chosen[regions[seeds & within]] = True
     return chosen[regions]
 
 
-def find(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> np.ndarray:
-    """(H, W) bool."""
-    odds = _at_any_scale(finder, pixels)
-    wear = _above(odds, _SURE).mean()
-    marks = _hysteresis(odds, *(float(np.interp(wear, _WEAR, levels)) for levels in (_EDGES, _SEEDS)))
-    if wear > _CRACKED and odds.size <= _COARSE_SCAN:
-        larger = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
-        marks |= _hysteresis(np.maximum(log_odds(finder, pixels), halved(log_odds(finder, larger))), *_FAINT)
-    return cv2.dilate(marks, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))).view(bool)
+def sort_marks(odds: np.ndarray, sensitivity: float) -> tuple[np.ndarray, np.ndarray]:
+    """The sure marks and the doubtful ones of one print. The more worn it is, the less a mark is doubted."""
+    wear, bolder = _above(odds, _PLAIN).mean(), (sensitivity - 0.5) * _SENSITIVITY
+    seed, edge = (float(np.interp(wear, _WEAR, levels)) for levels in (_SEEDS, _EDGES))
+    seed, edge = seed - bolder, edge - bolder / 2
+    sure = _regions(_above(odds, min(edge, seed)), _above(odds, seed))
+    faint = _above(odds, min(edge, seed - _DOUBT))
+    doubtful = _regions(faint, _above(odds, seed - _DOUBT)) & ~_regions(faint, sure)
+    rim = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * max(1, round(max(odds.shape) / 1000)) + 1,) * 2)
+    sure, doubtful = (cv2.dilate(x.view(np.uint8), rim).view(bool) for x in (sure, doubtful))
+    return sure, doubtful & ~sure
 
 
 def looks_scratched(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> bool:
-    height, width = pixels.shape[:2]
-    if (scale := math.sqrt(_GLANCE / (height * width))) < 1:
-        size = 2 * math.ceil(scale * width), 2 * math.ceil(scale * height)
-        pixels = halved(cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR))
-    return bool(_above(log_odds(finder, pixels), _SEEDS[0]).mean() > _PLAIN)
-
-
-def fill(inpainter: Bundled[Inpainter], pixels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """A copy in which every `MARK` and `HOLE` of `wanted` is filled, and no other pixel differs."""
-    result, grey = pixels.copy(), is_grey(pixels)
-    rest = _fill_depths(inpainter, result, wanted)
-    filled = []
-    with inpainter.running() as network:
-        for tile in tiles(pixels.shape, _CONTEXT):
-            if (where := rest[tile.kept] > 0).any():
-                picture = inpainter.tensor(tile.read(result))
-                kinds = torch.from_numpy(tile.read(rest))[None, None]
-                output = network(picture, (kinds > 0).to(picture), (kinds == HOLE).to(picture))
-                filled.append(
-                    (tile, as_pixels(tile.crop(output.mean(1, True) if grey else output)[where], pixels))
-                )
-    # Only now, so that no tile sees what another made.
-    for tile, new in filled:
-        result[tile.kept][rest[tile.kept] > 0] = new
-    return result
-
-
-def _fill_depths(inpainter: Bundled[Inpainter], pixels: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Fills the middles of wide marks in place, and returns what is left to fill."""
-    deep = cv2.erode(wanted, np.ones((2 * _REACH + 1,) * 2, np.uint8))
-    if not deep.any() or wanted.all():
-        return wanted
-    coarse = cv2.dilate(wanted, np.ones((2, 2), np.uint8), anchor=(0, 0))[::2, ::2].copy()
-    small = fill(inpainter, halved(pixels), coarse)
-    for tile in tiles(pixels.shape, 2):
-        if (where := deep[tile.kept] > 0).any():
-            rows, columns = (slice(span.start // 2, span.stop // 2 + 1) for span in tile.seen)
-            pixels[tile.kept][where] = _doubled(small[rows, columns], pixels.shape)[tile.within()][where]
-    return np.multiply(wanted, deep == 0, out=deep)
+    odds = _run(finder, _at_side(pixels, _SIDES[0]), lambda *_: None)
+    return bool((odds > _PLAIN).mean() > _NEEDY)

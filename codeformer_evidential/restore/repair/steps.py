@@ -1,6 +1,6 @@
 """The repairs as steps of the pipeline."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,91 +8,116 @@ from typing import Any, Generic
 
 import numpy as np
 
-from ...core.errors import InputError
-from ...core.files import sha256_of, shipped
+from ...core.console import Monitor
+from ...core.files import shipped
 from ...media import Picture
-from ...models.repair import FadingEstimator, GrainNetworks, Inpainter, Network, ScratchFinder
-from ..pipeline import Step
-from ..plan import read_mask
-from ..settings import HeldMask, Settings
-from . import fading, grain, scratches
+from ...media.masks import read_mask
+from ...models.repair import FadingEstimator, Filler, GrainNetworks, Network, ScratchFinder
+from ..plan import result_size
+from ..settings import Settings
+from ..step import Change, Step
+from . import fading, filling, grain, scratches
+from .lines import feed_lines
 from .tiles import Bundled
+
+Area = tuple[slice, slice]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class MarkedPicture(Picture):
     """A picture on its way from the step that finds marks to the one that fills them."""
 
-    marks: np.ndarray
+    odds: tuple[tuple[Area, np.ndarray], ...]
+    """For each print on it."""
+
+    lines: np.ndarray
 
 
-class _Repair(Step, Generic[Network]):
+class Repair(Step, Generic[Network]):
     # Each frame would get its own curves, marks and noise levels.
     takes_video = False
 
-    def __init__(self, name: str, network: Bundled[Network]) -> None:
-        self.name, self.network = name, network
+    def __init__(self, network: Bundled[Network]) -> None:
+        self.network = network
 
     def recipe(self, settings: Settings) -> Any:
         return self.network.sha256 if self.name in settings.repairs else None
 
 
-class Retouch(_Repair[Network]):
+class Whole(Repair[Network]):
     """Changes every pixel, and invents none."""
 
     def __init__(
-        self,
-        name: str,
-        network: Bundled[Network],
-        change: Callable[[Bundled[Network], np.ndarray], np.ndarray],
+        self, name: str, network: Bundled[Network], change: Callable[..., Any], looks: Callable[..., bool]
     ) -> None:
-        super().__init__(name, network)
-        self.change = change
+        self.name, self.network, self.change, self.looks = name, network, change, looks
 
-    def __call__(self, picture: Picture, settings: Settings) -> tuple[Picture, None]:
-        return replace(picture, pixels=self.change(self.network, picture.pixels)), None
+    def needed(self, picture: Picture, settings: Settings) -> bool:
+        return self.looks(self.network, picture.pixels)
 
-
-class FindMarks(_Repair[ScratchFinder]):
-    """Changes no pixel. It ignores the user's masks, so that a brush stroke need not run it again."""
-
-    def __call__(self, picture: Picture, settings: Settings) -> tuple[Picture, None]:
-        marks = scratches.find(self.network, picture.pixels)
-        if picture.alpha is not None:
-            marks &= picture.alpha > 0
-        return MarkedPicture(picture.pixels, picture.alpha, picture.grey, picture.metadata, marks=marks), None
+    def apply(self, picture: Picture, settings: Settings, monitor: Monitor) -> Change:
+        return Change(
+            replace(picture, pixels=self.change(self.network, picture.pixels)), retoned=self.name == "fading"
+        )
 
 
-class FillMarks(_Repair[Inpainter]):
+class FindMarks(Repair[ScratchFinder]):
+    """Changes no pixel. It reads no masks and no sensitivity, so that a correction need not run it again."""
+
+    name = "scratches"
+
+    def needed(self, picture: Picture, settings: Settings) -> bool:
+        return scratches.looks_scratched(self.network, picture.pixels) or bool(
+            feed_lines(picture.pixels).any()
+        )
+
+    def apply(self, picture: Picture, settings: Settings, monitor: Monitor) -> Change:
+        pixels, advance = picture.pixels, partial(monitor.advance, self.name)
+        areas = [np.s_[:, :]]
+        odds = tuple((area, scratches.log_odds(self.network, pixels[area], advance)) for area in areas)
+        return Change(
+            MarkedPicture(
+                pixels, picture.alpha, picture.grey, picture.metadata, odds=odds, lines=feed_lines(pixels)
+            )
+        )
+
+
+class FillMarks(Repair[Filler]):
+    name = "inpainting"
+
     def recipe(self, settings: Settings) -> Any:
         found = "scratches" in settings.repairs
         if not (found or settings.scratch_mask):
             return None
-        masks = {name: _digest(getattr(settings, name)) for name in ("scratch_mask", "keep_mask")}
-        return {"weights": self.network.sha256, "found": found} | masks
+        masks = {name: getattr(settings, name) for name in ("scratch_mask", "keep_mask")}
+        recipe = {
+            name: mask and read_mask(mask, settings.max_megapixels).digest for name, mask in masks.items()
+        }
+        return {"weights": self.network.sha256, "found": found and 1 + settings.scratch_sensitivity} | recipe
 
-    def __call__(self, picture: Picture, settings: Settings) -> tuple[Picture, np.ndarray]:
-        wanted = np.zeros(picture.pixels.shape[:2], np.uint8)
+    def apply(self, picture: Picture, settings: Settings, monitor: Monitor) -> Change:
+        shape, notes = picture.pixels.shape[:2], list[str]()
+        wanted, doubtful = np.zeros(shape, np.uint8), np.zeros(shape, bool)
         if isinstance(picture, MarkedPicture):
-            wanted[picture.marks] = scratches.MARK
-        for path, kind in ((settings.scratch_mask, scratches.HOLE), (settings.keep_mask, 0)):
-            if path:
-                wanted[read_mask(path, picture, settings)] = kind
-        if settings.scratch_mask and wanted.all():
-            raise InputError(
-                f"The mask {settings.scratch_mask} is white all over, which leaves nothing to fill it from."
-            )
-        pixels = scratches.fill(self.network, picture.pixels, wanted) if wanted.any() else picture.pixels
-        return Picture(pixels, picture.alpha, picture.grey, picture.metadata), wanted > 0
-
-
-def _digest(path: str) -> str:
-    if isinstance(path, HeldMask):
-        return str(path)
-    try:
-        return path and f"sha256:{sha256_of(Path(path))}"
-    except OSError as error:
-        raise InputError(f"Cannot read the mask {path}: {error.strerror}.") from error
+            for area, odds in picture.odds:
+                sure, doubted = scratches.sort_marks(odds, settings.scratch_sensitivity)
+                wanted[area][sure], doubtful[area][doubted] = filling.MARK, True
+            wanted[picture.lines] = filling.HOLE
+            if picture.alpha is not None:
+                wanted[picture.alpha == 0], doubtful[picture.alpha == 0] = 0, False
+        for given, kind in ((settings.scratch_mask, filling.HOLE), (settings.keep_mask, 0)):
+            if given:
+                mask = read_mask(given, settings.max_megapixels)
+                if kind:
+                    mask.check_fillable()
+                painted = mask.at(picture.size, result_size(picture.size, settings))
+                wanted[painted], doubtful[painted] = kind, False
+                notes += mask.notes
+        pixels = picture.pixels
+        if wanted.any():
+            pixels = filling.fill(self.network, pixels, wanted, partial(monitor.advance, self.name))
+        filled = Picture(pixels, picture.alpha, picture.grey, picture.metadata)
+        return Change(filled, wanted > 0, doubtful & (wanted == 0), notes=tuple(notes))
 
 
 class Repairs:
@@ -101,7 +126,7 @@ class Repairs:
     def __init__(self, folder: str | Path | None = None, device: str = "cpu") -> None:
         folder = shipped("weights") / "repair" if folder is None else Path(folder).expanduser()
         self.finder = Bundled(ScratchFinder, folder / "scratches.safetensors", device)
-        self.inpainter = Bundled(Inpainter, folder / "inpainting.safetensors", device)
+        self.filler = Bundled(Filler, folder / "inpainting.safetensors", device)
         self.fading = Bundled(FadingEstimator, folder / "fading.safetensors", device)
         self.grain = Bundled(GrainNetworks, folder / "grain.safetensors", device)
 
@@ -109,21 +134,17 @@ class Repairs:
     def steps(self) -> tuple[Step, ...]:
         """Marks go first, or they would pass for a print's whites. Grain goes last: curves raise it."""
         return (
-            FindMarks("scratches", self.finder),
-            FillMarks("inpainting", self.inpainter),
-            Retouch("fading", self.fading, fading.unfade),
-            Retouch("grain", self.grain, grain.denoise),
+            FindMarks(self.finder),
+            FillMarks(self.filler),
+            Whole("fading", self.fading, fading.unfade, fading.looks_faded),
+            Whole("grain", self.grain, grain.denoise, grain.looks_grainy),
         )
 
     def enlarge(self, pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """A new array of (width, height), from the pixels that the grain step gave."""
         return grain.enlarge(self.grain, pixels, size)
 
-    def needs(self, picture: Picture, done: Collection[str] = ()) -> tuple[str, ...]:
-        """The repairs, but those `done`, that a photo looks as if it needs. It reads only a sample."""
-        looks = {
-            "fading": partial(fading.looks_faded, self.fading),
-            "scratches": partial(scratches.looks_scratched, self.finder),
-            "grain": partial(grain.looks_grainy, self.grain),
-        }
-        return tuple(name for name, look in looks.items() if name not in done and look(picture.pixels))
+    def needs(self, picture: Picture, done: frozenset[str] = frozenset()) -> tuple[str, ...]:
+        return tuple(
+            sorted(x.name for x in self.steps if x.name not in done and x.needed(picture, Settings()))
+        )

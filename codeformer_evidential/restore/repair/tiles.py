@@ -1,7 +1,7 @@
 """Running a bundled repair network over a photo of any size, a tile at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,11 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core.devices import choose_device, choose_precision
+from ...core.devices import choose_device, choose_precision, running_on
 from ...core.errors import CheckpointError
 from ...core.files import sha256_of
 from ...core.tensors import require_finite
 from ...models.repair import STRIDE, Network, load_network
+
+Advance = Callable[[int, int], None]
+"""Hears how many parts of how many are done, and may raise to stop the work."""
 
 TILE = 768
 """The longest side of what is kept of a tile."""
@@ -43,13 +46,13 @@ class Bundled(Generic[Network]):
 
     @cached_property
     def network(self) -> Network:
-        return load_network(self.kind, self.path).to(self.device)
+        return load_network(self.kind, self.path).to(self.device).to(memory_format=torch.channels_last)
 
     @contextmanager
     def running(self) -> Iterator[Network]:
-        network, quick = self.network, choose_precision("auto", self.device) == torch.bfloat16
-        with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, quick):
-            yield network
+        quick = choose_precision("auto", self.device) == torch.bfloat16
+        with running_on(self.device), torch.autocast(self.device.type, torch.bfloat16, quick):
+            yield self.network
 
     def tensor(self, pixels: np.ndarray) -> Tensor:
         """(H, W, 3) or (B, H, W, 3) pixels of either depth, as a network takes them."""
@@ -85,7 +88,7 @@ class Tile:
         return output[0].permute(1, 2, 0)[self.within(scale)].cpu().numpy()
 
 
-def tiles(shape: tuple[int, ...], context: int) -> Iterator[Tile]:
+def tiles(shape: tuple[int, ...], context: int, advance: Advance = lambda *_: None) -> Iterator[Tile]:
     """All start on the networks' grid, so that each gives what the whole photo would."""
 
     def spans(length: int) -> list[tuple[slice, slice]]:
@@ -95,8 +98,10 @@ def tiles(shape: tuple[int, ...], context: int) -> Iterator[Tile]:
             for start, stop in pairwise([*range(0, length, step), length])
         ]
 
-    for rows, columns in product(spans(shape[0]), spans(shape[1])):
+    places = list(product(spans(shape[0]), spans(shape[1])))
+    for done, (rows, columns) in enumerate(places, 1):
         yield Tile((rows[0], columns[0]), (rows[1], columns[1]))
+        advance(done, len(places))
 
 
 def as_pixels(values: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -1,0 +1,41 @@
+"""The lines that dirt on a feed scanner's sensor draws through a whole scan."""
+
+import cv2
+import numpy as np
+
+from ...media import to_uint8
+
+_BANDS, _SAMPLES = 16, 1024
+_REACH, _LEVELS = 4, 5
+"""A line is at most so many pixels wide, and differs by so many levels of 255 from both its sides."""
+
+_MOST = 24
+"""More are a pattern, such as a halftone's."""
+
+
+def feed_lines(pixels: np.ndarray) -> np.ndarray:
+    """(H, W) bool."""
+    return _columns(pixels)[None, :] | _columns(pixels.swapaxes(0, 1))[:, None]
+
+
+def _columns(pixels: np.ndarray) -> np.ndarray:
+    """Nothing in a photo keeps to one column of pixels from edge to edge."""
+    height, width = pixels.shape[:2]
+    if min(height, width) < 8 * _BANDS:
+        return np.zeros(width, bool)
+    rows = np.linspace(0, height - 1, min(_SAMPLES, height) // _BANDS * _BANDS).astype(int)
+    sample = np.ascontiguousarray(to_uint8(pixels[rows]))
+    found = np.zeros(width, bool)
+    for kind, full in ((cv2.MORPH_TOPHAT, 255), (cv2.MORPH_BLACKHAT, 0)):
+        ridges = cv2.morphologyEx(sample, kind, np.ones((1, _REACH + 1), np.uint8))
+        # Texture has ridges too, but in the columns beside it as well.
+        level = np.median(ridges.reshape(_BANDS, -1, width, 3), axis=1).astype(np.float32)
+        beside = np.maximum(np.roll(level, _REACH, 1), np.roll(level, -_REACH, 1))
+        shows = level > _LEVELS + np.minimum(1.5 * beside, beside + 10)
+        # A light line cannot show on white, nor a dark one on black.
+        hidden = np.abs(sample.reshape(_BANDS, -1, width, 3).mean(1) - full) < 2 * _LEVELS
+        unbroken = shows | hidden
+        found |= ((shows.mean(0) >= 0.5) & (unbroken.mean(0) >= 0.85) & unbroken[0] & unbroken[-1]).any(1)
+    # The edge of a print, or a rule around its picture, can be as straight.
+    found[: width // 50 + _REACH] = found[-(width // 50 + _REACH) :] = False
+    return found & (np.count_nonzero(found[1:] > found[:-1]) <= _MOST)
