@@ -81,8 +81,8 @@ def _pack(arguments: argparse.Namespace) -> int:
     from ..models import resolve_weights
     from ..training.assembly import Sources
     from ..training.config import read_stage
-    from ..training.kit.jobs import VGG_FILE
     from ..training.kit.pack import pack
+    from ..training.losses import VGG_FILE
 
     config, size = read_stage(arguments.config, arguments.set), math.ceil(arguments.part_size * MEBIBYTE)
     sources = Sources(

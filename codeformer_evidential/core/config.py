@@ -24,6 +24,11 @@ _EXPECTED = {
     "int_from_float": "a whole number",
     "bool_parsing": "true or false",
 }
+_HINTS = {
+    "\xa0": " Replace its no-break spaces.",
+    "```": " Delete its ``` lines.",
+    "\t": " Replace its tabs.",
+}
 
 
 def read_settings(
@@ -86,7 +91,7 @@ def parse_yaml(text: bytes | str) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = f" at line {mark.line + 1}" if mark else ""
-        hint = " Replace its no-break spaces." if mark and "\xa0" in (mark.buffer or "") else ""
+        hint = next((hint for sign, hint in _HINTS.items() if mark and sign in (mark.buffer or "")), "")
         raise SettingsError(f"it is not valid YAML{line} ({error.problem}).{hint}") from error
     except yaml.YAMLError as error:
         raise SettingsError(f"it is not YAML text in UTF-8 ({first_line(error)}).") from error

@@ -24,6 +24,7 @@ from ..core.distributed import Processes
 from ..core.errors import InputError, MissingExtraError
 from ..data.degradation import apply_damage
 from ..data.draws import upload
+from ..data.holes import HOLE_COLOUR, draw_holes
 from ..data.pairs import list_pictures
 from ..data.presets import draw_damage
 from ..data.toning import luma, tone_by
@@ -161,7 +162,7 @@ Item = TypeVar("Item")
 class Stream(IntEnum):
     """What random numbers are for, so that no two uses share them."""
 
-    AUGMENT, PRESET, DAMAGE, FIDELITY, TOP_T, STEP, RESTART, MEMORY = range(1, 9)
+    AUGMENT, PRESET, DAMAGE, FIDELITY, TOP_T, STEP, RESTART, MEMORY, HOLES = range(1, 10)
 
 
 def random_for(seed: int, stream: Stream, number: int) -> np.random.Generator:
@@ -187,11 +188,15 @@ class Batch:
     def draw(self, stream: Stream, choices: Sequence[Item]) -> list[Item]:
         return [choices[int(generator.integers(len(choices)))] for generator in self._generators(stream)]
 
-    def damaged(self, presets: Sequence[str]) -> tuple[Tensor, Self]:
+    def damaged(self, presets: Sequence[str], holes: float = 0.0) -> tuple[Tensor, Self]:
         """The network's input, and the batch with its targets, whose tone the damage may have changed."""
         seeds = [int(generator.integers(2**62)) for generator in self._generators(Stream.DAMAGE)]
         damages = map(draw_damage, self.draw(Stream.PRESET, presets), seeds, self.monochrome)
         damaged, target = apply_damage(self.clean, list(damages))
+        for face, rng in zip(damaged, self._generators(Stream.HOLES), strict=True):
+            if rng.random() < holes:
+                colour = upload(HOLE_COLOUR, face.device)[:, None, None] / 127.5 - 1
+                face.copy_(torch.where(upload(draw_holes(rng, FACE_SIZE), face.device), colour, face))
         return damaged, replace(self, clean=target)
 
     def augmented(self, settings: Augmentation) -> Self:

@@ -147,7 +147,7 @@ class RestorerStage(Stage):
         """The targets and their labels, and the damaged faces' latent and features."""
         if self.encodings is not None and (known := self.encodings.get(batch.numbers)):
             return batch, *known, {}
-        damaged, batch = batch.damaged(presets)
+        damaged, batch = batch.damaged(presets, self.config.holes)
         labels, (latent, features) = (
             self.compiler(self._label, batch.clean),
             self.compiler(self.network.encoder, damaged),

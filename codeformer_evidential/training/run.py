@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ..core.console import say
 from ..core.errors import OutputError
 from ..core.files import PARTIAL_SUFFIX, PRIVATE, remove_file
 from ..core.locks import only_writer
@@ -76,7 +77,7 @@ def run(course: Course, folder: Path, deadline: float | None = None) -> Path:
             remove_file(leftover, PRIVATE)
         logger = stack.enter_context(Logger(folder, progress.step))
         verb = f"resuming at step {progress.step}" if progress.step else "starting"
-        logger.say(f"{course.title}: {verb} in {folder}.")
+        say(f"{course.title}: {verb} in {folder}.", stderr=True)
 
     processes.wait()
     with ExitStack() as stack:
@@ -94,7 +95,7 @@ def run(course: Course, folder: Path, deadline: float | None = None) -> Path:
         if logger and not (weights.exists() and weights.stat().st_size):
             course.save(folder, progress)
         if logger and progress.skipped:
-            logger.say(f"Unusable pictures skipped: {len(progress.skipped)}.")
+            say(f"Unusable pictures skipped: {len(progress.skipped)}.", stderr=True)
     processes.wait()
     return weights
 
@@ -107,7 +108,7 @@ def _check(course: Course, progress: Progress, means: dict[str, float], logger: 
     for name in sorted(skipped.keys() - progress.skipped.keys()):
         progress.skipped[name] = skipped[name]
         if len(progress.skipped) <= _NAMED_SKIPS:
-            logger.say(f"Skipped {name}: {skipped[name]}")
+            say(f"Skipped {name}: {skipped[name]}", stderr=True)
     figures, sheet = course.validate()
     if not all(map(math.isfinite, figures.values())):
         raise DivergedError("validation result", progress.step)

@@ -31,6 +31,14 @@ STAGES = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Training the three stages takes seconds, whichever test asks for it first."""
+    for item in items:
+        if "killed" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def faces(tmp_path_factory, portrait):
     """Five different squares, laid out as FFHQ is."""

@@ -103,6 +103,8 @@ def test_every_key_of_the_first_release_reads_as_it_did(read):
         (CLEAN + "steps: 5", "steps is given twice (line 7)"),
         (CLEAN + "\tbatch: 5", "not valid YAML at line 7"),
         (CLEAN.replace(": ", ":\xa0", 1), "Replace its no-break spaces"),
+        (CLEAN + "\tclip: 5", "Replace its tabs"),
+        (f"```yaml\n{CLEAN}```", "Delete its ``` lines"),
         (CLEAN + "colour: red", "'colour' is an unknown key. Known: stage"),
         (CLEAN + "batch: 1,000", "batch is '1,000', but must be a number"),
         (CLEAN + "batch: 2.5", "must be a whole number"),

@@ -99,6 +99,14 @@ def test_a_sample_is_augmented_alike_in_any_batch(seed, number):
     assert torch.allclose(whole[2:], alone, atol=1e-5) and whole.abs().max() <= 1
 
 
+def test_holes_are_magenta_in_the_input_alone(faces):
+    batch = Batch.of(FaceDataset(faces).first(1), [0], 0, CPU)
+    (whole, _), (holed, target) = (batch.damaged(["light"], share) for share in (0, 1))
+    lost = (whole != holed).any(1)[0]
+    assert holed[0][:, lost].unique(dim=1).tolist() == [[1], [-1], [1]] and not lost.all()
+    assert torch.equal(target.clean, batch.clean)
+
+
 def test_adam_follows_its_closed_form():
     layer, gradients = nn.Linear(1, 1, bias=False), (2.0, -0.5)
     start, optimiser = layer.weight.item(), Optimiser(layer, Optimisation(rate=0.1), torch.float32)

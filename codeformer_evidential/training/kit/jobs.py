@@ -26,9 +26,9 @@ from ..calibration.job import calibrate
 from ..calibration.settings import CalibrationSettings
 from ..calibration.split import Split, split_faces
 from ..config import Config
+from ..losses import VGG_FILE
 from ..trainer import train_stage
 
-VGG_FILE = "vgg16.pth"
 _KINDS = "heavy", "mild", "light", "mixed"
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 24, 3000
 _REFIT_SHARE = 0.6

@@ -24,8 +24,9 @@ from ..backbones import BACKBONES, backbone_file
 from ..calibration.split import MOST_BOUNDING
 from ..config import Config
 from ..data import FaceDataset
+from ..losses import VGG_FILE
 from . import parts, supervisor
-from .jobs import VGG_FILE, fewest_bounding_faces
+from .jobs import fewest_bounding_faces
 
 _LAUNCHER = "kit launcher"
 
