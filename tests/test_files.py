@@ -1,4 +1,6 @@
+import ast
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -74,3 +76,56 @@ def test_a_locked_file_is_tried_again(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "replace", locked)
     write_file(tmp_path / "a", b"new", "a")
     assert (tmp_path / "a").read_bytes() == b"new"
+
+
+PACKAGE = Path(files.__file__).parents[1]
+METHODS = {"write_bytes", "write_text", "unlink", "rmtree", "rename", "touch", "truncate", "hardlink_to"}
+METHODS |= {"copyfile", "copy2", "copytree", "imwrite", "save_file", "tofile", "extractall", "symlink_to"}
+SAVERS = {"save", "savez", "savez_compressed", "savefig"}
+FUNCTIONS = {"os.replace", "os.remove", "os.open", "shutil.copy", "shutil.move"}
+EXEMPT = {
+    "core/files.py": "It is the one way",
+    "core/console.py": "It opens the null device",
+    "core/locks.py": "It makes an empty lock file",
+    "batch/ownership.py": "It fills and removes staging folders",
+    "demo/scratch.py": "It empties the demo's temporary folder",
+    "training/kit/parts.py": "It runs alone on the rented machine, as run.py",
+}
+
+
+def writes(node):
+    """The calls that change a file, outside any block that has a `new_file`."""
+    if isinstance(node, ast.With) and any("new_file(" in ast.unparse(item) for item in node.items):
+        return
+    if isinstance(node, ast.Call):
+        whole, given = ast.unparse(node.func), [*node.args, *(word.value for word in node.keywords)]
+        name, modes = whole.rpartition(".")[2], [x.value for x in given if isinstance(x, ast.Constant)]
+        in_memory = re.search(r"BytesIO|\b(file|buffer|tensors)\b", " ".join(map(ast.unparse, given[:2])))
+        opens = name in ("open", "ZipFile", "TiffWriter", "FileIO")
+        if (
+            (name in METHODS or whole in FUNCTIONS)
+            or (name in SAVERS and "." in whole and not in_memory)
+            or (opens and not in_memory and any(re.fullmatch(r"[wax]\S{0,4}|rb?\+b?", str(x)) for x in modes))
+            or (name == "replace" and "." in whole and len(given) == len(node.args) == 1)
+        ):
+            yield f"{node.lineno}: {whole}"
+    for child in ast.iter_child_nodes(node):
+        yield from writes(child)
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["p.write_text(x)", "open(p, 'wb')", "p.open(mode='a')", "image.save(p)", "a.replace(b)", "os.remove(p)"],
+)
+def test_the_search_finds_a_write(code):
+    assert len(list(writes(ast.parse(code)))) == 1
+    assert not list(writes(ast.parse(f"with new_file(q, 'x') as p: {code}")))
+
+
+def test_no_write_goes_round_the_one_way():
+    found = {
+        path.relative_to(PACKAGE).as_posix(): list(writes(ast.parse(path.read_text(encoding="utf-8"))))
+        for path in PACKAGE.rglob("*.py")
+    }
+    assert all(found[name] for name in EXEMPT)
+    assert {name: calls for name, calls in found.items() if calls and name not in EXEMPT} == {}

@@ -130,7 +130,8 @@ def summary_lines(summary: Summary, output: Path, dry_run: bool, verb: str = "re
         yield from _listed(worn)
     faces = _counted(sum(one.faces for one in summary.outcomes), "face")
     doubtful = [f"{one.input}, face {number}" for one in summary.outcomes for number in one.doubtful]
-    yield f"{faces}, {len(doubtful)} of them largely a guess:" if doubtful else f"{faces} in all."
+    if any(one.faces for one in summary.outcomes):
+        yield f"{faces}, {len(doubtful)} of them largely a guess:" if doubtful else f"{faces} in all."
     yield from _listed(doubtful)
     if summary.seconds:
         stages = ", ".join(f"{stage} {seconds:.1f} s" for stage, seconds in summary.seconds.items())

@@ -240,7 +240,7 @@ def _finished(line: Record, earlier: Record, placement: Placement) -> Record:
 
 
 def _outcome(line: Record) -> Outcome:
-    repaired = line.get("repairs") or line.get("doubtful")
+    repaired, older = line.get("repairs") or line.get("doubtful"), line.get("version") != __version__
     return Outcome(
         input=line["input"],
         status=line["status"],
@@ -252,10 +252,10 @@ def _outcome(line: Record) -> Outcome:
         sentence=line.get("sentence") or (wording.summary(line) if repaired else ""),
         changes=sum(change["kind"] != "repaired" for change in line.get("changes") or ()),
         notes=tuple(line.get("notes") or ()),
-        needs=tuple(line.get("needs") or ()),
+        needs=() if older else tuple(line.get("needs") or ()),
         kept=tuple(line.get("in_the_way") or ()),
         recipe=bool(line.get("recipe")),
-        older=line.get("version") != __version__,
+        older=older,
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -139,9 +140,11 @@ def run_folder(
 @contextmanager
 def _loading() -> Iterator[None]:
     """Imports make a million objects that all stay, and that the collector need never search."""
+    first = "torch" not in sys.modules
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
+        if first:
+            gc.freeze()
         gc.enable()

@@ -320,3 +320,21 @@ def test_the_report_of_a_stopped_run_counts_what_was_never_begun(job, fill, phot
     page = (out / "report.html").read_text()
     assert all(f'"{number:02}.png"' in page for number in range(12))
     assert page.count('"kinds":["unfinished"]') == 9
+
+
+@pytest.mark.parametrize(("mask", "status"), [("mask", "skipped"), ("clear", "no_faces")])
+def test_a_folder_of_the_earlier_bundled_weights_keeps_what_was_right(
+    bundled, photos, tmp_path, mask, status
+):
+    """0447c95 made both. It read the first mask, white on black, and took the second for empty."""
+
+    def job(**saving):
+        settings = Settings(upscale=1, protect_mask=tmp_path / f"{mask}.png")
+        return restore_folder(bundled, photos, tmp_path / mask, settings, OutputSettings(**saving)).outcomes[
+            0
+        ]
+
+    with tarfile.open(Path(__file__).with_name("version-1") / "with-hashes.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert (job().status, job().older) == (status, status == "skipped")
+    assert not job(redo_older=True).older and job(redo_older=True).status == "skipped"
