@@ -94,17 +94,21 @@ EXEMPT = {
 
 
 def writes(node):
-    """The calls that change a file, outside any block that has a `new_file`."""
-    if isinstance(node, ast.With) and any("new_file(" in ast.unparse(item) for item in node.items):
+    """The calls that change a file, outside any block of `new_file`, or of training's `run_file` round it."""
+    if isinstance(node, ast.With) and re.search(
+        r"\b(new|run)_file\(", " ".join(map(ast.unparse, node.items))
+    ):
         return
     if isinstance(node, ast.Call):
         whole, given = ast.unparse(node.func), [*node.args, *(word.value for word in node.keywords)]
         name, modes = whole.rpartition(".")[2], [x.value for x in given if isinstance(x, ast.Constant)]
-        in_memory = re.search(r"BytesIO|\b(file|buffer|tensors)\b", " ".join(map(ast.unparse, given[:2])))
+        in_memory = re.search(
+            r"BytesIO|\b(file|buffer|tensors|whole)\b", " ".join(map(ast.unparse, given[:2]))
+        )
         opens = name in ("open", "ZipFile", "TiffWriter", "FileIO")
         if (
             (name in METHODS or whole in FUNCTIONS)
-            or (name in SAVERS and "." in whole and not in_memory)
+            or (name in SAVERS and whole not in ("save", "course.save") and not in_memory)
             or (opens and not in_memory and any(re.fullmatch(r"[wax]\S{0,4}|rb?\+b?", str(x)) for x in modes))
             or (name == "replace" and "." in whole and len(given) == len(node.args) == 1)
         ):

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from ..core.config import _parse as parse_yaml
+from ..core.config import parse_yaml
 from ..core.errors import CodeFormerError, InputError, SettingsError, check_version
 from ..core.folders import real_path
 from ..core.options import options_of
