@@ -1,6 +1,5 @@
 """A photo's recipe: its own settings, masks and values for each face, in a YAML file beside it."""
 
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -77,7 +76,7 @@ def read_recipe(path: Path, confined: bool = False) -> Recipe:
         values = {key: _value(key, value, KEYS) for key, value in values.items()}
         for key in filter(values.get, MASKS):
             values[key] = values[key].replace("\\", "/")
-            if "\0" in values[key] or (confined and _leaves(path.parent, values[key])):
+            if confined and _leaves(path.parent, values[key]):
                 raise SettingsError(f"{key} must be the name of a file that came with the recipe.")
         Settings(**{key: value for key, value in values.items() if key not in MASKS})
     except SettingsError as error:
@@ -103,13 +102,9 @@ def recipe_text(values: Mapping[str, Any]) -> str:
 
 def masks_of(path: Path) -> list[Path]:
     """What a recipe names as masks, even if it is wrong in other ways. They are no photos."""
-    with suppress(CodeFormerError):
+    with suppress(CodeFormerError, ValueError):
         named = filter(None, map(_loaded(path).get, MASKS))
-        return [
-            real_path(path.parent / name.replace("\\", "/"))
-            for name in named
-            if isinstance(name, str) and "\0" not in name
-        ]
+        return [real_path(path.parent / name.replace("\\", "/")) for name in named if isinstance(name, str)]
     return []
 
 
@@ -117,7 +112,9 @@ def _loaded(path: Path) -> dict[str, Any]:
     try:
         if not path.is_file() or path.stat().st_size > _MOST_BYTES:
             raise SettingsError(f"it must be a text file of at most {_MOST_BYTES // 1024} kB.")
-        return _section("it", parse_yaml(path.read_bytes()) or {})
+        if not (text := path.read_bytes()).strip():
+            raise SettingsError("it is empty. Save it again, or delete it.")
+        return _section("it", parse_yaml(text) or {})
     except OSError as error:
         raise SettingsError(f"it cannot be read: {error.strerror}.") from error
 
@@ -184,6 +181,6 @@ def _converted(name: str, text: Any, kind: Any) -> Any:
 def _leaves(folder: Path, name: str) -> bool:
     """The name alone decides first, so that the answer tells nothing of other files."""
     path = PureWindowsPath(name)
-    if path.anchor or ".." in path.parts or name.startswith("~"):
+    if path.anchor or ".." in path.parts or name.startswith("~") or re.search(r"[\0\ud800-\udfff]", name):
         return True
-    return not Path(os.path.realpath(folder / name)).is_relative_to(real_path(folder))
+    return not real_path(folder / name).is_relative_to(real_path(folder))

@@ -1,12 +1,15 @@
 """`restore` as a command."""
 
 import _thread
+import errno
+import io
 import random
 import re
 import signal
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,7 @@ from codeformer_evidential.batch import console, read_manifest
 from codeformer_evidential.batch.context import Context
 from codeformer_evidential.batch.manifest import INTERRUPTED
 from codeformer_evidential.cli import main
+from codeformer_evidential.core.console import in_terminal
 
 INFERENCE = Path(__file__).parents[2] / "inference.py"
 
@@ -167,3 +171,31 @@ def test_ctrl_c_ends_the_work_at_its_next_step(restore, fill, face, photos, out,
     status, _, error = restore("-o", str(out))
     assert (status, error) == (130, "Interrupted.\n")
     assert [line["error"] for line in read_manifest(out)] == [INTERRUPTED] and not list(out.glob("*/*"))
+
+
+def test_a_pipe_closed_on_windows_stops_nothing(restore, fill, photos, out):
+    class Closed(io.StringIO):
+        def write(self, text):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    fill(photos, {"a.png": 1})
+    with redirect_stdout(Closed()):
+        assert restore("-o", str(out))[0] == 0 and list(in_terminal([1, 2], "faces")) == [1, 2]
+    assert (out / "final_results/a.png").is_file()
+
+
+@pytest.mark.parametrize("flag", ["--json", "--plot"])
+def test_figures_never_replace_a_photo(fill, face, photos, tmp_path, capsys, flag):
+    before = (granny := fill(tmp_path, {"granny.png": face}) / "granny.png").read_bytes()
+    assert main(["evaluate", "--clean", str(fill(photos, {"a.png": face[:96, :96]})), flag, str(granny)]) == 2
+    assert "would be overwritten" in capsys.readouterr().err and granny.read_bytes() == before
+
+
+@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
+def test_a_wrong_mask_is_named_before_any_work(restore, fill, photos, tmp_path, out, dry_run):
+    inverted = ~np.eye(6, 8, dtype=bool)
+    fill(tmp_path, {"photos/a.png": 1, "inverted.png": inverted, "turned.png": ~inverted.T})
+    status, _, error = restore("--scratch-mask", "inverted.png", "-o", "out", *dry_run)
+    assert status == 2 and "looks inverted" in error and not out.exists()
+    status, said, _ = restore("--keep-mask", "turned.png", *dry_run)
+    assert status == 2 and "turned.png is 6×8, but the photo is 8×6" in said

@@ -65,6 +65,8 @@ def test_a_bad_recipe_fails_its_photo_alone_and_names_the_key(restorer, fill, ph
         "protect_mask: turned.png": "protect_mask: The mask",
         "faces: {0: {upscale: 2}}": "'faces.0.upscale' is an unknown key",
         "faces: {0: {strength: 2}}": "faces.0.strength is 2",
+        'keep_mask: "a\\0\\ud800"': "keep_mask: Cannot use the mask",
+        "": "it is empty",
         "format_version: 2": "has format version 2",
     }
     if not dry_run:
