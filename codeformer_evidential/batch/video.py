@@ -1,6 +1,5 @@
-"""One video of a job, from file to file."""
+"""A film from file to file, and the record of each face's track."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -9,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from ..media import Metadata
+from ..media.picture import Advance
 from ..media.video.reading import Clip, Colours, Timing
 from ..media.video.writing import writing_video
 from ..restore.heatmaps import OPACITY, UNCALIBRATED_SCALE, photo_heatmap
-from ..restore.pipeline import Pipeline
 from ..restore.results import Face, Result
-from ..restore.settings import Settings
 from ..restore.video import restore_film
 from ..risk.grades import grade_of
 from ..risk.heatmap import SCALES, with_legend
-from .settings import VideoSettings
+from .context import Context
 
 _PICTURED_TRACKS = 12
 
@@ -90,39 +89,34 @@ class Tracks:
 
 
 def restore_clip(
-    pipeline: Pipeline,
-    clip: Clip,
-    settings: Settings,
-    video: VideoSettings,
-    *,
-    result: Path,
-    heatmap: Path | None,
-    strip_metadata: bool,
-    on_frame: Callable[[int, int], None],
+    context: Context, clip: Clip, result: Path, heatmap: Path | None, on_frame: Advance
 ) -> Tracks:
-    """`on_frame` gets the number of frames done and their total, and may raise to stop."""
-    tracks, provenance = Tracks(clip.timing), None
-    frames = restore_film(pipeline, clip.pictures(), settings, video.fuse_frames)
+    video, pipeline = context.video, replace(context.pipeline, monitor=context)
+    tracks, provenance, bare = Tracks(clip.timing), None, replace(clip, tags={}, chapters=[])
+    stripping = context.saving.strip_metadata
     writing = partial(writing_video, crf=video.video_crf, fps=video.save_video_fps)
     with ExitStack() as files:
-        film = files.enter_context(writing(result, clip, clip.colours, {} if strip_metadata else clip.tags))
-        heat = heatmap and files.enter_context(writing(heatmap, clip, Colours(), {}))
-        for number, frame in enumerate(frames):
+        film = files.enter_context(writing(result, bare if stripping else clip))
+        heat = heatmap and files.enter_context(writing(heatmap, replace(bare, colours=Colours())))
+        for number, frame in enumerate(
+            restore_film(pipeline, clip.pictures(), context.settings, video.fuse_frames)
+        ):
             film.add(frame.image)
             if heat:
                 heat.add(_heatmap(frame, pipeline.calibration is not None))
             tracks.add(number, frame)
             provenance = provenance or frame.picture.metadata.provenance
             on_frame(number + 1, len(clip.timing))
-        if not strip_metadata:
-            metadata = clip.metadata.scaled(frame.picture.size[0] / frame.source.size[0])
-            if provenance:
-                settings_used = {**provenance.settings, **asdict(video)}
-                provenance = replace(provenance, faces=tracks.records(), settings=settings_used)
-                metadata = metadata.with_provenance(provenance)
-            film.xmp = metadata.xmp_packet()
-            if heat and provenance:
-                heat.xmp = replace(provenance, faces=()).added_to(b"")
+        metadata, on_heat = clip.metadata.scaled(frame.picture.size[0] / frame.source.size[0]), Metadata()
+        if provenance:
+            provenance = replace(
+                provenance, faces=(), summary="", settings={**provenance.settings, **asdict(video)}
+            )
+            metadata = metadata.with_provenance(replace(provenance, faces=tracks.records()))
+            on_heat = on_heat.with_provenance(provenance)
+        for writer, said in (film, metadata), (heat, on_heat):
+            if writer:
+                writer.xmp = (said.stripped() if stripping else said).xmp_packet()
     return tracks
 
 

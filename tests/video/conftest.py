@@ -24,6 +24,7 @@ def write_clip(path, frames, rate=25, codec="libx264", sound="aac", times=None, 
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", container_options=more.pop("container", {})) as file:
         file.metadata["title"] = "Wedding"
+        file.set_chapters(more.pop("chapters", []))
         tick = Fraction(1, 1000) if times else 1 / Fraction(rate)
         film = file.add_stream(codec, rate, more.pop("options", {}), time_base=tick)
         film.height, film.width = frames[0].shape[:2]

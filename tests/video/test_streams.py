@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -15,17 +16,15 @@ from codeformer_evidential.batch.settings import VideoSettings
 from codeformer_evidential.core.errors import InputError
 from codeformer_evidential.media import xmp
 from codeformer_evidential.media.video.reading import frame_size, read_clip
-from codeformer_evidential.media.video.writing import writing_video
+from codeformer_evidential.media.video.writing import check_fits, writing_video
 
 UNEVEN = [0, 40, 80, 200, 210, 250, 400, 440, 450, 600, 640, 680]
 
 
 def copied(source, **settings):
-    clip, result = read_clip(source), source.with_name("result.mp4")
-    video = VideoSettings(**settings)
-    with writing_video(
-        result, clip, clip.colours, clip.tags, crf=video.video_crf, fps=video.save_video_fps
-    ) as writer:
+    video, result = VideoSettings(**settings), source.with_name("result.mp4")
+    clip = read_clip(source, None, video.deinterlace)
+    with writing_video(result, clip, crf=video.video_crf, fps=video.save_video_fps) as writer:
         for picture in clip.pictures():
             writer.add(picture.pixels)
         writer.xmp = clip.metadata.xmp
@@ -215,7 +214,7 @@ def test_large_frames_are_refused_by_the_header(clips, tmp_path):
 
 def test_a_failure_midway_leaves_no_file(clips, tmp_path):
     clip = read_clip(clips.write(tmp_path / "a.mp4", [clips.numbered(0)] * 30))
-    writing = writing_video(tmp_path / "b.mp4", clip, clip.colours, {}, crf=17)
+    writing = writing_video(tmp_path / "b.mp4", clip, crf=17)
     with pytest.raises(KeyboardInterrupt), writing as writer:
         for _ in range(20):
             writer.add(clips.numbered(0))
@@ -358,3 +357,149 @@ def test_dv_that_ends_within_a_frame_is_refused(clips, tmp_path):
     os.truncate(source, 200_000)
     with pytest.raises(InputError, match="truncated"):
         read_clip(source)
+
+
+def coding(path):
+    with av.open(str(path)) as file:
+        coded = file.streams.video[0].codec_context
+        return coded.codec_tag, coded.profile, coded.pix_fmt
+
+
+@pytest.mark.parametrize(
+    ("size", "how", "expected"),
+    [
+        ((64, 48), {"pix_fmt": "yuv420p10le"}, ("avc1", "High", "yuv420p")),
+        ((64, 48), {"pix_fmt": "yuv420p10le", "color_trc": 18}, ("hvc1", "Main 10", "yuv420p10le")),
+        ((4096, 16), {}, ("avc1", "High", "yuv420p")),
+        ((4112, 16), {}, ("hvc1", "Main", "yuv420p")),
+        ((1024, 512), {"rate": 480}, ("avc1", "High", "yuv420p")),
+        ((1024, 512), {"rate": 500}, ("hvc1", "Main", "yuv420p")),
+    ],
+)
+def test_h264_stays_within_8_bits_and_level_5_1(clips, tmp_path, size, how, expected):
+    result = copied(
+        clips.write(tmp_path / "a.mp4", [clips.numbered(n, size) for n in range(3)], sound=None, **how)
+    )
+    assert coding(result) == expected
+    assert [round((frame[8, 40, 1] - 30.0) / 8) for frame in clips.play(result).pixels] == [0, 1, 2]
+    if expected[0] == "avc1":
+        assert result.read_bytes().partition(b"avcC")[2][3] <= 51
+
+
+def test_hevc_keeps_uneven_times_and_the_sound(clips, tmp_path):
+    frames = [clips.numbered(n) for n in range(12)]
+    source = clips.write(tmp_path / "a.mp4", frames, times=UNEVEN, pix_fmt="yuv420p10le", color_trc=16)
+    before, after = clips.play(source), clips.play(copied(source))
+    np.testing.assert_allclose([*after.times, after.beep], [*before.times, before.beep], atol=0.002)
+
+
+def test_no_film_is_larger_than_any_player_takes():
+    check_fits((7680, 4320))
+    with pytest.raises(InputError, match="at most 35 megapixels"):
+        check_fits((11520, 6480))
+
+
+@pytest.mark.parametrize("name", ["a.dv", "a.avi", "a.mov", "a.wmv", "a.mkv"])
+@pytest.mark.parametrize("date", ["2001-07-14T15:30:00.000000Z", None])
+def test_a_tapes_date_is_kept_and_none_is_made_up(clips, tmp_path, name, date):
+    tape = name in ("a.dv", "a.avi", "a.mov")
+    with av.open(str(source := tmp_path / ("a.dv" if tape else name)), "w") as file:
+        file.metadata.update({"creation_time": date} if date else {})
+        film = file.add_stream("dvvideo" if tape else "mpeg4", 25, width=720, height=576)
+        frames = [av.VideoFrame.from_ndarray(clips.numbered(0, (720, 576)), "rgb24") for _ in range(5)]
+        file.mux([packet for frame in [*frames, None] for packet in film.encode(frame)])
+    source = source if source.name == name else remuxed(source, tmp_path / name)
+    assert clips.play(copied(source)).tags.get("creation_time") == date
+
+
+def test_a_sidecar_corrects_a_films_tags(clips, tmp_path):
+    plain = clips.write(tmp_path / "a.mp4", [clips.numbered(0)] * 2)
+    source = remuxed(plain, tmp_path / "a.mov", tags={"creation_time": "2020-01-02T03:04:05Z"})
+    record = {"description": "Lake", "photoTakenTime": {"timestamp": "298728000"}}
+    (tmp_path / "a.mov.json").write_text(json.dumps(record | {"geoData": {"latitude": 48, "longitude": -11}}))
+    tags = clips.play(copied(source)).tags
+    assert tags["creation_time"].startswith("1979-06-20T12:00:00")
+    assert (tags["description"], tags["location"]) == ("Lake", "+48.0000-011.0000/")
+    (tmp_path / "a.xmp").write_bytes(xmp.packet(photoshop_DateCreated="1958"))
+    tags = clips.play(copied(source)).tags
+    assert tags["date"] == "1958" and "creation_time" not in tags
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.mp4", 0), ("a.mkv", 0), ("a.mkv", 600)])
+def test_chapters_keep_their_names_and_times(clips, tmp_path, name, start):
+    expected = [(0, 0.2, "Kirche"), (0.2, 0.48, "Früh & spät")]
+    marks = [
+        {"id": n + 1, "start": round(25 * (start + a)), "end": round(25 * (start + b))}
+        | {"time_base": Fraction(1, 25), "metadata": {"title": title}}
+        for n, (a, b, title) in enumerate(expected)
+    ]
+    source = clips.write(tmp_path / name, [clips.numbered(0)] * 12, sound=None, start=start, chapters=marks)
+    with av.open(str(copied(source))) as file:
+        times = [[float(one[at] * one["time_base"]) for at in ("start", "end")] for one in file.chapters()]
+        assert [
+            (*span, one["metadata"]["title"]) for span, one in zip(times, file.chapters(), strict=True)
+        ] == expected
+
+
+def pan(face, later_rows=None, step=(0, 4), count=6, grain=2):
+    """Frames of a moving picture. The rows from `later_rows` on, every other one, are half a frame later."""
+    rng, frames = np.random.default_rng(0), []
+    for number in range(count):
+        frame, later = (np.roll(face, np.multiply(step, 2 * number + half) // 2, (0, 1)) for half in (0, 1))
+        if later_rows is not None:
+            frame[later_rows::2] = later[later_rows::2]
+        frames.append(np.uint8(np.clip(frame + rng.normal(0, grain, (*frame.shape[:2], 1)), 0, 255)))
+    return frames
+
+
+def comb(frame):
+    rows = frame.astype(float)
+    return np.abs(2 * rows[1:-1] - rows[2:] - rows[:-2]).mean()
+
+
+@pytest.mark.parametrize("later_rows", [0, 1])
+@pytest.mark.parametrize("codec", [{"codec": "huffyuv", "pix_fmt": "yuv422p"}, {"options": {"crf": "20"}}])
+def test_fields_that_the_file_does_not_mark_are_seen_in_the_picture(clips, face, tmp_path, later_rows, codec):
+    source = clips.write(tmp_path / "a.avi", pan(face, later_rows), sound=None, **codec)
+    truth = pan(face, grain=0)[2]
+    for choice, combed in ("auto", False), ("no", True):
+        seen = clips.play(copied(source, deinterlace=choice)).pixels[2]
+        assert (comb(seen) > 1.5 * comb(truth)) == combed
+        assert combed or np.abs(seen - truth.astype(float)).mean() < 7
+        assert "interlaced" in read_clip(source, None, choice).metadata.notes[0]
+
+
+@pytest.mark.parametrize("step", [(0, 0), (0, 4), (1, 0), (2, 0), (3, 5)])
+@pytest.mark.parametrize("grain", [0, 8])
+def test_whole_frames_are_deinterlaced_only_on_demand(clips, face, tmp_path, step, grain):
+    source = clips.write(tmp_path / "a.mp4", pan(face, None, step, 12, grain), sound=None)
+    assert not read_clip(source).deinterlacing and "deint=all" in read_clip(source, None, "yes").deinterlacing
+
+
+def test_cine_film_on_a_tape_keeps_all_its_rows(clips, face, tmp_path):
+    how = {"codec": "mpeg2video", "options": {"flags": "+ildct+ilme", "qmax": "2"}, "sound": None}
+    source = clips.write(tmp_path / "a.mpg", pan(face), **how)
+    assert clips.play(source).frames[0].interlaced_frame and not read_clip(source).deinterlacing
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_wmv_is_refused_wherever_it_is_cut(clips, tmp_path, piped):
+    source = tmp_path / "a.wmv"
+    with (
+        source.open("wb") as raw,
+        av.open(SimpleNamespace(write=raw.write) if piped else raw, "w", "asf") as file,
+    ):
+        film = file.add_stream("wmv2", 25, width=32, height=32)
+        for frame in [*(av.VideoFrame.from_ndarray(rgb, "rgb24") for rgb in noise(100)), None]:
+            file.mux(film.encode(frame))
+    assert len(read_clip(source).timing) == 100
+    for end in np.linspace(0.99, 0.3, 24) * source.stat().st_size:
+        os.truncate(source, int(end))
+        with pytest.raises(InputError, match="truncated"):
+            read_clip(source)
+
+
+def test_a_phones_trailer_is_no_cut(clips, tmp_path):
+    source = clips.write(tmp_path / "a.mp4", [clips.numbered(0)] * 2)
+    source.write_bytes(source.read_bytes() + b"\0\0\x01\x0a\x0e\0\0\0Image_UTC_Data1580000000000SEFT")
+    assert len(read_clip(source).timing) == 2

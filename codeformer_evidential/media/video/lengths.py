@@ -3,77 +3,62 @@
 import re
 import struct
 from contextlib import suppress
+from mmap import mmap
 from pathlib import Path
-from typing import BinaryIO
+from uuid import UUID
 
-_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+from ..checks import mapped
+
+MP4_BOXES = b"ftyp moov mdat moof free skip wide uuid meta sidx styp".split()
 _MATROSKA_SEGMENT = bytes.fromhex("18538067")
-_MP4_BOXES = {
-    b"ftyp",
-    b"moov",
-    b"mdat",
-    b"moof",
-    b"free",
-    b"skip",
-    b"wide",
-    b"uuid",
-    b"meta",
-    b"sidx",
-    b"styp",
-}
+_ASF_FILE_PROPERTIES = UUID("8cabdca1-a947-11cf-8ee4-00c00c205365").bytes_le
+_ASF_INDEX = UUID("33000890-e5b1-11cf-89f4-00a0c90349cb").bytes_le
 
 
 def stated_length(path: Path, demuxer: str) -> int:
-    """0 where it does not say."""
-    with path.open("rb") as file, suppress(ValueError, IndexError, OverflowError, struct.error):
-        start = file.read(2**16)
+    """0 where it does not say. What follows the last known part does not count: phones append trailers."""
+    at = 0
+    with (
+        path.open("rb") as file,
+        mapped(file) as data,
+        suppress(ValueError, IndexError, OverflowError, struct.error),
+    ):
         match demuxer.partition(",")[0]:
             case "mov":
-                return _end_of_boxes(file)
+                while data[at + 4 : at + 8] in MP4_BOXES:
+                    size = int.from_bytes(data[at : at + 4])
+                    if (size := int.from_bytes(data[at + 8 : at + 16]) if size == 1 else size) < 8:
+                        break
+                    at += size
             case "avi":
-                return _end_of_chunks(file)
+                # A long one has several parts. One that was written to a pipe has no size.
+                while data[at : at + 4] == b"RIFF" and data[at + 4 : at + 8] not in (bytes(4), b"\xff" * 4):
+                    at += 8 + int.from_bytes(data[at + 4 : at + 8], "little")
             case "asf":
-                size, flags = struct.unpack_from("<Q40xL", start, start.index(_ASF_FILE_PROPERTIES) + 40)
-                # A broadcast's size is not known when its header is written.
-                return 0 if flags & 1 else size
+                return _asf_length(data)
             case "matroska":
-                at = start.index(_MATROSKA_SEGMENT) + 4
-                width = 9 - start[at].bit_length()
+                start = data[: 2**16].index(_MATROSKA_SEGMENT) + 4
+                width = 9 - data[start].bit_length()
                 unknown = 2 ** (7 * width) - 1
-                size = int.from_bytes(start[at : at + width]) & unknown
-                return 0 if size == unknown else at + width + size
+                size = int.from_bytes(data[start : start + width]) & unknown
+                return 0 if size == unknown else start + width + size
             case "dv":
                 # It states no length, but all its frames have one size: PAL's or NTSC's.
-                frame = 144_000 if start[3] & 0x80 else 120_000
-                return -(-path.stat().st_size // frame) * frame
-            case "flv" if found := re.search(rb"\0\x08filesize\0(.{8})", start, re.DOTALL):
+                return len(data) + -len(data) % (144_000 if data[3] & 0x80 else 120_000)
+            case "flv" if found := re.search(rb"\0\x08filesize\0(.{8})", data[: 2**16], re.DOTALL):
                 return int(struct.unpack(">d", found[1])[0])
-    return 0
-
-
-def has_boxes(path: Path) -> bool:
-    """Whether it is MP4 or QuickTime."""
-    with path.open("rb") as file:
-        return file.read(8)[4:] in _MP4_BOXES
-
-
-def _end_of_boxes(file: BinaryIO) -> int:
-    """Up to the first unknown one: phones append trailers of their own."""
-    at = 0
-    while file.seek(at) == at and (header := file.read(16))[4:8] in _MP4_BOXES:
-        size = int.from_bytes(header[:4])
-        size = int.from_bytes(header[8:]) if size == 1 else size
-        if size < 8:
-            break
-        at += size
     return at
 
 
-def _end_of_chunks(file: BinaryIO) -> int:
-    """A long AVI has several. One that was written to a pipe has no size."""
-    at = 0
-    while file.seek(at) == at and (header := file.read(8)).startswith(b"RIFF"):
-        if (size := int.from_bytes(header[4:], "little")) in (0, 2**32 - 1):
-            break
-        at += 8 + size
-    return at
+def _asf_length(data: bytes | mmap) -> int:
+    (header,) = struct.unpack_from("<Q", data, 16)
+    size, flags, packet = struct.unpack_from("<40xQ40xLL", data, data.find(_ASF_FILE_PROPERTIES, 0, header))
+    if size and not flags & 1:
+        return size
+    # A broadcast's size is not known when its header is written, but all its packets have one size.
+    # An index or an end marker of 12 bytes may follow them.
+    over = (len(data) - header - 50) % (packet or 1)
+    ended = data.find(_ASF_INDEX, max(header, len(data) - 2**22)) >= 0 or (
+        over == 12 and data[-12:-10] == b"$E"
+    )
+    return 0 if ended or not over else len(data) - over + packet

@@ -1,29 +1,29 @@
 """A video file as upright pictures. It is read through once beforehand, so damage shows before the work."""
 
-import re
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
 import numpy as np
 from av.container import InputContainer
-from av.filter import Graph
 from av.stream import Disposition
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from ...core.errors import InputError
 from .. import Metadata, Picture
+from ..colour import HDR_TRANSFERS
+from ..picture import Advance
 from ..positions import Move
-from ..xmp import as_text
-from .lengths import has_boxes, stated_length
+from .fields import Fields, through
+from .lengths import MP4_BOXES, stated_length
+from .tags import read_chapters, read_tags
 
 # A playlist under a video's name would have FFmpeg open other files and addresses.
 _ONLY_FILMS = {
@@ -32,13 +32,6 @@ _ONLY_FILMS = {
 }
 # PyAV 19 dropped the argument, and always does this.
 _ANY_BYTES_IN_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__ < "19" else {}
-# What describes the old container, and the parts of a phone's film that the result lacks.
-_STALE_TAGS = re.compile(
-    r"major_brand|minor_version|compatible_brands|encoder|software|xmp|duration|wmfsdk|isvbr|deviceconformance"
-    r"|has[a-z]+$|canseek|last(keyframe|timestamp)|(data|file|video|audio)size|com\.android\.video\."
-    r"|com\.apple\.quicktime\.(content\.identifier|live-photo|still-image|spatial|cinematic|full-frame-rate)",
-    re.IGNORECASE,
-)
 _SHORTFALL_SHARE, _SHORTFALL_SECONDS = 0.05, 0.8
 """A whole file's packets may end before its declared length by the lesser of these, and two frames."""
 
@@ -74,7 +67,11 @@ class Colours:
     """More than 8 bits."""
 
     mastering: str = ""
-    """HDR10's mastering display and light levels, as x264's parameters."""
+    """HDR10's mastering display and light levels, as x265's parameters."""
+
+    @property
+    def hdr(self) -> bool:
+        return self.transfer in HDR_TRANSFERS
 
     @property
     def matrix_name(self) -> str:
@@ -117,10 +114,13 @@ class Clip:
     """The time on the file's own clock at which `timing` is 0."""
 
     tags: dict[str, str]
+    chapters: list[Any]
     metadata: Metadata
     """Its XMP, and notes on how it was read."""
 
-    interlaced: bool
+    deinterlacing: str
+    """The options for FFmpeg's `bwdif`, if it is to run."""
+
     sound: dict[int, set[Sound]]
     """The tracks that can be decoded, by their streams' numbers."""
 
@@ -130,7 +130,8 @@ class Clip:
         with opened(self.path) as container:
             film = _film(container, self.path)
             frames = (frame for packet in container.demux(film) for frame in _decoded(packet, count))
-            for count, frame in enumerate(_deinterlaced(frames, film) if self.interlaced else frames, 1):
+            whole = through(frames, "bwdif", self.deinterlacing) if self.deinterlacing else frames
+            for count, frame in enumerate(whole, 1):
                 if count > len(self.timing):
                     break
                 rgb = converter.reformat(
@@ -149,7 +150,8 @@ class Clip:
 def opened(path: Path) -> Iterator[InputContainer]:
     try:
         # PyAV warns of an option that the demuxer lacks.
-        options = _ONLY_FILMS | ({"export_xmp": "1"} if has_boxes(path) else {})
+        with path.open("rb") as start:
+            options = _ONLY_FILMS | ({"export_xmp": "1"} if start.read(8)[4:] in MP4_BOXES else {})
         # An absolute path cannot be taken for a protocol, as `rtp:1.mp4` would be.
         with av.open(str(path.absolute()), container_options=options, **_ANY_BYTES_IN_TAGS) as file:
             if (size := path.stat().st_size) < (stated := stated_length(path, file.format.name)):
@@ -172,11 +174,11 @@ def frame_size(path: Path, max_megapixels: float) -> tuple[int, int]:
     return width, height
 
 
-def read_clip(path: Path, advance: Callable[[int, int], None] | None = None) -> Clip:
+def read_clip(path: Path, advance: Advance | None = None, deinterlace: str = "auto") -> Clip:
     """`advance` hears how many of the file's bytes are read. It may raise, which stops the work."""
     with opened(path) as container:
-        film, survey = _film(container, path), _Survey(container, path, advance)
-        if (first := next(frames := survey.frames(), None)) is None:
+        film, survey, fields = _film(container, path), _Survey(container, path, advance), Fields()
+        if (first := next(frames := fields.watching(survey.frames()), None)) is None:
             raise _refusal(path, "it has no frames")
         tick = Fraction(film.time_base or 1 / _USUAL_RATE)
         usual = max(1, round(1 / Fraction(film.guessed_rate or _USUAL_RATE) / tick))
@@ -187,8 +189,8 @@ def read_clip(path: Path, advance: Callable[[int, int], None] | None = None) -> 
         origin = round(Fraction(max(0, container.start_time or 0), av.time_base) / tick)
         starts = _rising(np.array(ticks) - origin, tick, path)
         move, shape = Move(_orientation(first), (first.width, first.height)), film.sample_aspect_ratio
-        tags = {_as_text(name): _as_text(value) for name, value in container.metadata.items()}
-        metadata = Metadata(xmp=tags.get("xmp", "").encode(), notes=tuple(survey.notes()))
+        (tags, metadata), (deinterlacing, notes) = read_tags(container, path), fields.treatment(deinterlace)
+        metadata = replace(metadata, notes=(*notes, *survey.notes(), *metadata.notes))
         return Clip(
             path=path,
             stored_size=(first.width, first.height),
@@ -197,15 +199,12 @@ def read_clip(path: Path, advance: Callable[[int, int], None] | None = None) -> 
             colours=_colours(first),
             timing=Timing(np.append(starts, starts[-1] + length), tick),
             origin=origin * tick,
-            tags={name: value for name, value in tags.items() if not _STALE_TAGS.match(name)},
-            metadata=metadata.with_sidecars(path).upright(move.swaps).moved(move),
-            interlaced=survey.interlaced,
+            tags=tags,
+            chapters=read_chapters(container, origin * tick),
+            metadata=metadata.upright(move.swaps).moved(move),
+            deinterlacing=deinterlacing,
             sound=dict(survey.sound),
         )
-
-
-def _as_text(tag: str) -> str:
-    return as_text(tag.encode(errors="surrogateescape"))
 
 
 def _film(container: InputContainer, path: Path) -> av.VideoStream:
@@ -225,12 +224,10 @@ def _decoded(packet: av.Packet, frames_so_far: int) -> list[Any]:
 class _Survey:
     """One pass through all of a file's packets."""
 
-    def __init__(
-        self, container: InputContainer, path: Path, advance: Callable[[int, int], None] | None
-    ) -> None:
+    def __init__(self, container: InputContainer, path: Path, advance: Advance | None) -> None:
         self._container, self._path, self._advance = container, path, advance
         self._film, self._torn = _film(container, path), False
-        self.interlaced, self.sound = False, defaultdict[int, set[Sound]](set)
+        self.sound = defaultdict[int, set[Sound]](set)
 
     def frames(self) -> Iterator[av.VideoFrame]:
         """Refuses a file that ends early. Glitches before the end are concealed, as a player does."""
@@ -245,7 +242,6 @@ class _Survey:
                 self._advance(packet.pos, size)
             for frame in _decoded(packet, count) if is_film else ():
                 self._torn |= frame.is_corrupt
-                self.interlaced |= frame.interlaced_frame
                 count += 1
                 yield frame
             if packet.stream.type == "audio" and packet.stream.codec_context:
@@ -262,8 +258,6 @@ class _Survey:
             raise _refusal(self._path, "it is truncated: it ends in the middle of a frame")
 
     def notes(self) -> Iterator[str]:
-        if self.interlaced:
-            yield "It is interlaced, and was deinterlaced."
         if self._torn:
             yield "It ends in the middle of a frame: it is cut short, unless the DVD's next file goes on."
         for number, track in enumerate(self._container.streams.audio, 1):
@@ -278,27 +272,6 @@ def decoded_sound(packet: av.Packet) -> list[Any]:
     with suppress(av.FFmpegError):
         return packet.decode()
     return []
-
-
-def _deinterlaced(frames: Iterator[av.VideoFrame], film: av.VideoStream) -> Iterator[av.VideoFrame]:
-    """A frame for each frame. Those that are marked progressive pass unchanged."""
-    for (width, height, format), alike in groupby(
-        frames, lambda one: (one.width, one.height, one.format.name)
-    ):
-        graph = Graph()
-        source = graph.add_buffer(width=width, height=height, format=format, time_base=film.time_base)
-        fields = graph.add("bwdif", "mode=send_frame:deint=interlaced")
-        graph.link_nodes(source, fields, graph.add("buffersink")).configure()
-        for frame in chain(alike, [None]):
-            yield from filtered(graph, frame)
-
-
-def filtered(graph: Graph, frame: av.VideoFrame | av.AudioFrame | None) -> Iterator[Any]:
-    """What comes out once `frame` is put in. None ends the stream."""
-    graph.push(frame)
-    with suppress(av.BlockingIOError, av.EOFError):
-        while True:
-            yield graph.pull()
 
 
 def _declared_end(container: InputContainer, film: av.VideoStream) -> float:
@@ -333,15 +306,15 @@ def _colours(frame: av.VideoFrame) -> Colours:
 
 
 def _mastering(frame: av.VideoFrame) -> Iterator[str]:
-    """FFmpeg's structures hold fractions, red first. x264 counts in 0.00002 and in 0.0001 cd/m²."""
+    """FFmpeg's structures hold fractions, red first. x265 counts in 0.00002 and in 0.0001 cd/m²."""
     if display := frame.side_data.get("MASTERING_DISPLAY_METADATA"):
         *parts, has_primaries, has_luminance = struct.unpack_from("22i", display)
         if has_primaries and has_luminance and all(parts[1::2]):
             scales = [50_000] * 8 + [10_000] * 2
             at = [round(Fraction(*parts[2 * n : 2 * n + 2]) * scale) for n, scale in enumerate(scales)]
-            yield "mastering-display=G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({9},{8})".format(*at)
+            yield "master-display=G({2},{3})B({4},{5})R({0},{1})WP({6},{7})L({9},{8})".format(*at)
     if light := frame.side_data.get("CONTENT_LIGHT_LEVEL"):
-        yield "cll={},{}".format(*struct.unpack_from("2I", light))
+        yield "max-cll={},{}".format(*struct.unpack_from("2I", light))
 
 
 def _refusal(path: Path, cause: str) -> InputError:

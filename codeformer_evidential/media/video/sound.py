@@ -7,9 +7,10 @@ import av
 from av.container import OutputContainer
 from av.filter import Graph
 
-from .reading import Clip, Sound, decoded_sound, filtered, opened
+from .fields import filtered
+from .reading import Clip, Sound, decoded_sound, opened
 
-_COPIED = {"aac", "ac3", "alac", "eac3", "flac", "mp3", "opus"}
+_COPIED = {"aac", "ac3", "alac", "eac3", "flac", "mp3"}
 _LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 _BITS_A_CHANNEL = 96_000
 

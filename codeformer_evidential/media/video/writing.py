@@ -1,4 +1,4 @@
-"""Pictures into an H.264 MP4 file, on a clip's clock and with its sound. The file is whole or absent."""
+"""Pictures into an MP4 file that ordinary players take, on a clip's clock and with its sound."""
 
 import math
 from collections.abc import Iterator
@@ -13,38 +13,44 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from ...core.errors import InputError, RestorationError
 from ...core.files import PRIVATE, new_file
-from .reading import CONVERSION, Clip, Colours
+from .reading import CONVERSION, Clip
 from .sound import sound_packets
 
 # Without B-frames, frames are stored in the order shown, and uneven durations survive exactly.
 _X264 = {"preset": "faster", "bf": "0", "rc-lookahead": "8"}
-_LONGEST_SIDE = 16_384
+_X265 = "bframes=0:rc-lookahead=4:info=0:log-level=none"
+
+_H264_SIDE, _H264_BLOCKS, _H264_BLOCKS_A_SECOND = 4096, 36_864, 983_040
+"""Level 5.1, the most that Windows' decoder takes, in blocks of 16×16 pixels (ITU-T H.264, table A-1)."""
+
+_LONGEST_SIDE, _MOST_PIXELS = 16_384, 8192 * 4352
+"""The second is that of HEVC's highest level."""
+
 _XMP_BOX = b"uuid" + bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 # MP4 has a box for each of these. Any other, such as a phone's place and date, needs QuickTime's keys.
 _MP4_TAGS = {"title", "artist", "album", "date", "comment", "description", "copyright", "genre", "composer"}
-_MP4_TAGS |= {"creation_time", "location", "location-eng", "keywords"}
+_MP4_TAGS |= {"creation_time", "location", "location-eng", "keywords", "timecode"}
 
 
 def check_fits(size: tuple[int, int]) -> None:
-    if max(size) > _LONGEST_SIDE:
+    if max(size) > _LONGEST_SIDE or math.prod(size) > _MOST_PIXELS:
         raise InputError(
-            f"The result has a side of {max(size)}, and H.264 holds at most {_LONGEST_SIDE} pixels a side. "
-            "Lower the scale (-s)."
+            f"The result has {size[0]}×{size[1]} pixels, and a film in HEVC or H.264 holds at most "
+            f"{_MOST_PIXELS // 10**6} megapixels and {_LONGEST_SIDE} pixels a side. Lower the scale (-s)."
         )
 
 
 @contextmanager
-def writing_video(
-    path: Path, clip: Clip, colours: Colours, tags: dict[str, str], *, crf: int, fps: float | None = None
-) -> Iterator["VideoWriter"]:
+def writing_video(path: Path, clip: Clip, *, crf: int, fps: float | None = None) -> Iterator["VideoWriter"]:
     """The block must add one picture for each frame of `clip`. `path` lies in a job's staging folder."""
     with new_file(path, PRIVATE) as partial, ExitStack() as stack:
         try:
-            flags = "faststart" if set(map(str.lower, tags)) <= _MP4_TAGS else "faststart+use_metadata_tags"
+            flags = "faststart" + ("+use_metadata_tags" if set(map(str.lower, clip.tags)) - _MP4_TAGS else "")
             output = av.open(str(partial.absolute()), "w", "mp4", container_options={"movflags": flags})
             stack.callback(_abandon, output)
-            output.metadata.update(tags)
-            writer = stack.enter_context(closing(VideoWriter(output, clip, colours, crf, fps)))
+            output.metadata.update(clip.tags)
+            output.set_chapters(clip.chapters)
+            writer = stack.enter_context(closing(VideoWriter(output, clip, crf, fps)))
             yield writer
             writer.finish()
             output.close()
@@ -68,36 +74,43 @@ class VideoWriter:
     xmp = b""
     """May be set until the block ends: what was done to the film is known only then."""
 
-    def __init__(
-        self, output: OutputContainer, clip: Clip, colours: Colours, crf: int, fps: float | None
-    ) -> None:
-        self._output, self._timing, self._colours = output, clip.timing, colours
+    def __init__(self, output: OutputContainer, clip: Clip, crf: int, fps: float | None) -> None:
+        self._output, self._clip, self._timing, self._crf = output, clip, clip.timing, str(crf)
         self._rate = fps and _exact_rate(fps)
         self._tick = 1 / self._rate if self._rate else clip.timing.tick
-        mean_rate = len(clip.timing) / (int(np.ptp(clip.timing.ticks)) * clip.timing.tick)
-        options = (
-            _X264 | {"crf": str(crf)} | ({"x264-params": colours.mastering} if colours.mastering else {})
-        )
-        rate = self._rate or mean_rate.limit_denominator(1001)
-        self._film = output.add_stream("libx264", rate, options, time_base=self._tick)
-        self._coder = film = self._film.codec_context
-        film.pix_fmt = "yuv420p10le" if colours.deep else "yuv420p"
-        film.colorspace, film.color_range = colours.matrix, ColorRange.MPEG
-        film.color_primaries, film.color_trc = colours.primaries, colours.transfer
-        film.sample_aspect_ratio = clip.pixel_shape
         self._converter, self._added, self._lengths = VideoReformatter(), 0, dict[int, int]()
         self._sound = sound_packets(clip, output)
+
+    def _start(self, height: int, width: int) -> None:
+        """H.264 in 8 bits plays everywhere. HDR, and what is past its limits, plays only as HEVC."""
+        colours, seconds = self._clip.colours, int(np.ptp(self._timing.ticks)) * self._timing.tick
+        rate = self._rate or (len(self._timing) / seconds).limit_denominator(1001)
+        blocks = math.ceil(width / 16) * math.ceil(height / 16)
+        large = max(width, height) > _H264_SIDE or blocks > min(_H264_BLOCKS, _H264_BLOCKS_A_SECOND / rate)
+        if colours.hdr or large:
+            options = {"preset": "veryfast", "crf": self._crf, "x265-params": f"{_X265}:{colours.mastering}"}
+            self._film = self._output.add_stream("libx265", rate, options, time_base=self._tick)
+            self._film.codec_context.codec_tag = "hvc1"  # Apple's players take no other.
+        else:
+            self._film = self._output.add_stream(
+                "libx264", rate, _X264 | {"crf": self._crf}, time_base=self._tick
+            )
+        film = self._film.codec_context
+        film.width, film.height, film.pix_fmt = width, height, "yuv420p10le" if colours.hdr else "yuv420p"
+        film.colorspace, film.color_range = colours.matrix, ColorRange.MPEG
+        film.color_primaries, film.color_trc = colours.primaries, colours.transfer
+        film.sample_aspect_ratio = self._clip.pixel_shape
         self._waiting = next(self._sound, None)
 
     def add(self, rgb: np.ndarray) -> None:
         """An odd side gets its last row or column twice, because players need even sides."""
         even = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)), "edge")
         if not self._added:
-            self._coder.height, self._coder.width = even.shape[:2]
+            self._start(*even.shape[:2])
         frame = self._converter.reformat(
             av.VideoFrame.from_ndarray(even, "rgb24" if even.dtype == np.uint8 else "rgb48le"),
-            format=self._coder.pix_fmt,
-            dst_colorspace=self._colours.matrix_name,  # type: ignore[arg-type]
+            format=self._film.pix_fmt,
+            dst_colorspace=self._clip.colours.matrix_name,  # type: ignore[arg-type]
             dst_color_range=ColorRange.MPEG,
             interpolation=CONVERSION,
         )
