@@ -23,7 +23,7 @@ class Logger(ExitStack):
 
     def __init__(self, folder: Path, step: int) -> None:
         super().__init__()
-        self.folder, console = folder, rich_console(stderr=True)
+        self.folder, console = folder, rich_console(stderr=True, soft_wrap=True)
         self.bar = self.enter_context(
             Progress(console=console, transient=True, disable=not console.is_terminal)
         )

@@ -42,7 +42,10 @@ def run_file(path: Path) -> Iterator[Path]:
     with new_file(path, "training", aside=True) as partial:
         yield partial
     if unproven not in (None, hash_of(path)):
-        say(f"The earlier {path} may not be this run's, so it is kept as {path.stem}_kept-N.", stderr=True)
+        say(
+            f"The earlier {path} may not be this run's, and is kept as {path.stem}_kept-N{path.suffix}.",
+            stderr=True,
+        )
 
 
 def save_state(path: Path, progress: Progress, tensors: Mapping[str, Tensor]) -> None:

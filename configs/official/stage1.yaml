@@ -1,4 +1,8 @@
-# CodeFormer's published Stage I, for 8 GPUs. docs/training.md lists where this trainer differs.
+# CodeFormer's published Stage I, for 8 GPUs. This trainer differs from the published code:
+# - Codes are a moving-average k-means, not learnt by gradient, and one that falls out of use starts again.
+# - The discriminator has group norm, and the GAN's adaptive weight is taken for each face at the picture,
+#   so that the result does not depend on how a batch is split.
+# - LPIPS gets its standard input scaling, and the weights' average forgets faster during its first steps.
 stage: 1
 architecture: official
 steps: 1600000

@@ -1,4 +1,4 @@
-# CodeFormer's published Stage III, with the GRED paper's objective.
+# CodeFormer's published Stage III, with the GRED paper's objective and a new discriminator.
 stage: 3
 architecture: official
 steps: 150000
