@@ -28,7 +28,7 @@ _FACE_KEYS = tuple(each.name for each in fields(FaceSettings))
 _LISTS = "repair", "only_faces", "skip_faces", "box"
 _NOTHING = "", "~", "null"
 _TRUTH = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
-_MOST_BYTES = 2**18
+_MOST_BYTES = 2**16
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ Size = tuple[int, int]
 
 _HOW = "Paint on a new, clear layer and save that alone, or paint white on black."
 _AROUND = np.ones((5, 5), np.uint8)
-_DARK, _LIGHT = 16, 239
+_DARK, _FAINTEST, _LIGHT = 16, 51, 239
 
 
 class Mask(str):
@@ -113,7 +113,7 @@ def _painted(picture: Picture) -> np.ndarray:
         raise InputError(f"It seems to be painted on a copy of the photo, or is a photo itself. {_HOW}")
     if white.mean() > 0.5 and (brightest - darkest > 64).sum() > black.sum():
         return _strokes(_stretched(255 - darkest))
-    if brightest.min() > 64 and brightest.min() < _LIGHT and white.mean() < 0.5 and np.ptp(brightest):
+    if _FAINTEST < brightest.min() < _LIGHT and white.mean() < 0.5 and np.ptp(brightest):
         raise InputError(f"Its ground is neither black nor clear. {_HOW}")
     return _strokes(brightest)
 
@@ -125,7 +125,7 @@ def _stretched(levels: np.ndarray) -> np.ndarray:
 
 def _strokes(levels: np.ndarray) -> np.ndarray:
     """A stroke ends where it falls to half of its own strength, which also leaves out a JPEG's ringing."""
-    return (levels > cv2.dilate(levels, _AROUND) // 2) & (levels > 255 // 5)
+    return (levels > cv2.dilate(levels, _AROUND) // 2) & (levels > _FAINTEST)
 
 
 def _shows_a_photo(levels: np.ndarray) -> bool:
