@@ -40,6 +40,8 @@ class Run:
     """Of the whole process, start-up included."""
 
     job_seconds: float
+    """CPU time."""
+
     gigabytes: float
     faces: int
     errors: list[str]
@@ -55,11 +57,11 @@ def job(source: str, output: str, upscale: str) -> None:
     from codeformer_evidential import Restorer, Settings
     from codeformer_evidential.batch import restore_folder
 
-    restorer, start = Restorer(device="cpu"), time.perf_counter()
+    restorer, start = Restorer(device="cpu"), time.process_time()
     summary = restore_folder(restorer, source, output, Settings(upscale=int(upscale)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     answer = {
-        "job_seconds": time.perf_counter() - start,
+        "job_seconds": time.process_time() - start,
         "gigabytes": peak / 1e9,
         "faces": sum(outcome.faces for outcome in summary.outcomes),
         "errors": [outcome.error for outcome in summary.having("failed")],
@@ -189,7 +191,28 @@ def png(folder: Path) -> Iterator[Row]:
     yield f"{line}; at most 0.5× and 1.15×", longer <= 0.5 and larger <= 1.15
 
 
-CASES = {case.__name__: case for case in (portraits, thumbnails, scan, crowd, refusal, repeat, png)}
+def formats(folder: Path) -> Iterator[Row]:
+    from codeformer_evidential import Restorer
+    from codeformer_evidential.batch import OutputSettings, restore_folder
+    from codeformer_evidential.media import encode_picture
+
+    restorer = Restorer(device="cpu")
+    picture = restorer.restore(PORTRAIT).picture
+
+    def deliver(format: str) -> None:
+        restore_folder(restorer, PORTRAIT, tempfile.mkdtemp(dir=folder), saving=OutputSettings(format=format))
+
+    works = lambda: deliver("tiff"), lambda: deliver("tiff,jpg"), lambda: encode_picture(picture, "jpg")
+    times = [[timeit.timeit(work, timer=time.process_time, number=1) for work in works] for _ in range(5)]
+    one, both, encoding = np.min(times, 0)
+    ratio = both / (one + encoding)
+    yield (
+        f"tiff,jpg: {both:.2f} s, {ratio:.2f}× tiff alone plus a JPEG's encoding; at most 1.05×",
+        ratio <= 1.05,
+    )
+
+
+CASES = {case.__name__: case for case in (portraits, thumbnails, scan, crowd, refusal, repeat, png, formats)}
 
 
 def main() -> int:

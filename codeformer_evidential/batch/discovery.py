@@ -13,7 +13,7 @@ from pathlib import Path
 from ..core.errors import InputError, SettingsError
 from ..core.folders import check_input, real_path, walk
 from ..media import PICTURE_SUFFIXES
-from ..media.metadata import sidecars_of
+from ..media.sidecars import sidecars_of
 from .layout import FOLDERS, RESERVED, holds_results
 from .manifest import hashes_of, records
 from .ownership import intact

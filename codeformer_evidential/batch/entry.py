@@ -17,7 +17,7 @@ from .. import __version__
 from ..core.console import Monitor
 from ..core.errors import CodeFormerError, InputError, OutputError, first_line
 from ..core.files import hash_of, sha256_of
-from ..media.metadata import sidecars_of
+from ..media.sidecars import sidecars_of
 from ..restore import wording
 from .context import Context
 from .earlier import fates, holds
