@@ -12,8 +12,10 @@ from ..faces.paste import face_mask
 from ..risk import Assessment, Calibration
 from ..risk.calibration import uncalibrated_assessment
 from ..risk.draft import SIGNALS, Draft, pooled
+from ..risk.fills import lost_parts
 from ..risk.grades import DOUBTFUL_RISK
 from ..risk.likeness import invention
+from . import wording
 from .plan import AlignedFace
 from .results import Face, Patch
 from .settings import Settings
@@ -50,6 +52,8 @@ def assess(
     signals = {} if draft.signals is None else dict(zip(SIGNALS, draft.signals, strict=True))
     original = aligned.crop if aligned.original is None else aligned.original
     restored, fills = draft.blended(), draft.fills
+    if fills is not None and (parts := lost_parts(fills)):
+        warnings += (wording.lost(parts, draft.drawn is not None and not untouched),)
     invented = invention(as_planes(original), as_planes(restored))[0, 0].numpy()
     face = Face(
         number=aligned.number,

@@ -11,6 +11,7 @@ import numpy as np
 from ..core.devices import choose_device
 from ..core.filters import as_planes
 from ..core.print_size import PRINT_DPI
+from ..data.holes import HOLE_COLOUR
 from ..faces import tone
 from ..faces.alignment import BORDER, CROP_SIZE
 from ..faces.holes import feathered, holes_in
@@ -29,8 +30,6 @@ from .repair import Repairs
 from .results import Patch
 from .settings import Settings
 from .task import Task, drafted
-
-HOLE_COLOUR = 255, 0, 255
 
 
 class Restoration(Task):

@@ -91,6 +91,12 @@ def summary(photo: Record) -> str:
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
+def lost(parts: Sequence[str], drawn: bool) -> str:
+    """The warning for a face with `parts` under its fills."""
+    made = "was drawn to match the rest of the face" if drawn else "was only filled in from its surroundings"
+    return f"The photo has lost all or part of {_listed(parts)}. What shows there {made}, and is a guess."
+
+
 def looks_worn(needs: Iterable[str]) -> str:
     return f"The print looks {_listed([_WORN.get(name, name) for name in needs])}."
 

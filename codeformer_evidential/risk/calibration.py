@@ -115,9 +115,9 @@ class Calibration:
 
     level: float = option(0.9, "The share of pixels whose error the bound covers.", low=0.5, high=0.999)
     bound_factor: float = option(1.0, "The bound is the head's `tempered` quantile times this.", low=1e-3)
-    fill_factor: float | None = option(
-        None, "In fills it is this many times wider. None before format 3.", low=1
-    )
+    fill_factor: float | None = option(None, "In fills, it is the plain quantile times this.", low=1e-3)
+    """None before format 3."""
+
     strange_above: float = option(0.0, "Strangeness above which a face gets a warning.")
 
     ranges: dict[str, Tensor] = field(default_factory=dict)
@@ -137,10 +137,12 @@ class Calibration:
     def assess(self, draft: Draft) -> Assessment:
         contrast, fills = contrast_of(as_planes(draft.crop)), draft.fills
         inputs, scale = (format1.inputs_of(draft), 1.0) if self.version == 1 else (inputs_of(draft), contrast)
-        risks, bounds, apart = self.maps(self.head(*inputs), scale)
+        risks, bounds, apart = self.maps(output := self.head(*inputs), scale)
         risk, bound = risks[0, 0].numpy(), bounds[0, 0].numpy()
         if fills is not None and self.fill_factor:
-            bound = np.where(fills > 0, bound * self.fill_factor, bound)
+            bound = np.where(
+                fills > 0, (output[:, 1:2].exp() * scale)[0, 0].numpy() * self.fill_factor, bound
+            )
         elif fills is not None:
             risk, bound = np.maximum((risk, bound), least_error(fills, float(contrast)))
         hidden = 0.0 if fills is None else hidden_share(fills)

@@ -33,9 +33,10 @@ def tempered(quantile: Tensor) -> Tensor:
     return mean(quantile) * (quantile / mean(quantile)) ** 0.625
 
 
-def miss_rates(error: np.ndarray, scale: np.ndarray) -> np.ndarray:
+def miss_rates(error: np.ndarray, scale: np.ndarray, where: np.ndarray | None = None) -> np.ndarray:
     """For each of `FACTORS`, the share of pixels whose `error` exceeds that factor times `scale`."""
-    ratios = np.sort(error / np.maximum(enlarged(scale, len(error)), 1e-12), axis=None)
+    ratios = error / np.maximum(enlarged(scale, len(error)), 1e-12)
+    ratios = np.sort(ratios if where is None else ratios[where], axis=None)
     return 1 - np.searchsorted(ratios, FACTORS, side="right") / len(ratios)
 
 

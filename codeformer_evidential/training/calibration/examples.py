@@ -13,19 +13,22 @@ from ...core.filters import as_planes
 from ...data.pairs import damaged_pair, toned
 from ...data.presets import FAULTS
 from ...faces.alignment import CROP_SIZE, TEMPLATE
+from ...media.masks import read_mask
 from ...restore.pipeline import Pipeline
 from ...restore.settings import Settings
-from ...risk.draft import pixel_error, pooled
+from ...risk.draft import Draft, pixel_error, pooled
 from ...risk.features import contrast_of, inputs_of
 from ...risk.likeness import dissimilarity
+from .damage import losses, processed
+from .settings import PROCESSED
 
-ORDINARY = {"heavy": 0.2, "mild": 0.08, "light": 0.06, "old": 0.04, "small": 0.11, "none": 0.03}
+ORDINARY = {"heavy": 0.17, "mild": 0.08, "light": 0.05, "old": 0.04, "small": 0.1, "none": 0.03}
 """The damage that the network was trained on, and its share of the examples. Real faults have the rest."""
 
 _FILTERS = Image.Resampling.BOX, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS
 # With few smudges the head takes every smooth patch for an easy one, and blurring the eyes lowers their risk.
 _SMUDGED_SHARE = 0.45
-_FADED_SHARE = 0.25
+_FADED_SHARE, _HOLED_SHARE = 0.25, 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,22 +50,49 @@ class Example:
 def draw_kind(rng: np.random.Generator, left_out: Sequence[str], ordinary: float = 1.0) -> str:
     """`ordinary` scales the shares of those kinds. A mix may hold any fault, so it is left out too."""
     # Faults that blur are the commonest, and the hardest to tell from the network's own damage.
-    faults = [*FAULTS, "shake", "shake", "defocus", "defocus", "sharpened", "pixelated", "halftone"]
+    faults = [
+        *FAULTS,
+        "shake",
+        "shake",
+        "defocus",
+        "defocus",
+        "sharpened",
+        "pixelated",
+        "halftone",
+        *PROCESSED * 3,
+    ]
     faults = [kind for kind in faults + ["mixed"] * 5 * (not left_out) if kind not in left_out]
     shares = {kind: ordinary * share for kind, share in ORDINARY.items() if kind not in left_out}
     rest = 1 - sum(shares.values())
     return str(rng.choice([*shares, *faults], p=[*shares.values(), *[rest / len(faults)] * len(faults)]))
 
 
-def draw_pair(clean: np.ndarray, kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def pair_of(clean: np.ndarray, kind: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The damaged face and its target."""
+    if kind in PROCESSED:
+        return processed(clean, kind, np.random.default_rng(seed)), clean
+    return damaged_pair(clean, kind, seed)
+
+
+def with_losses(pipeline: Pipeline, crop: np.ndarray, settings: Settings, lost: np.ndarray | None) -> Draft:
+    """Its draft once what is `lost` has been painted out, and filled as a user's mask is."""
+    if lost is not None:
+        crop, settings = (
+            np.where(lost[..., None], np.uint8(255), crop),
+            replace(settings, scratch_mask=read_mask(lost)),
+        )
+    return pipeline.draft(crop, settings)
+
+
+def draw_pair(clean: np.ndarray, kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """As `pair_of`, of a face that may be mirrored, toned or faded."""
     clean = np.ascontiguousarray(clean[:, :: rng.choice([1, -1])])
     if rng.random() < 0.12:
         clean = toned(clean, int(rng.integers(2**32)))
     if kind in ("none", "small"):
         crop = _shrunk(clean, rng) if kind == "small" else clean
     else:
-        crop, clean = damaged_pair(clean, kind, int(rng.integers(2**32)))
+        crop, clean = pair_of(clean, kind, int(rng.integers(2**32)))
     if rng.random() < _FADED_SHARE:
         contrast = rng.uniform(0.25, 0.9)
         black = (1 - contrast) * rng.uniform(0, 255)
@@ -76,14 +106,18 @@ def draw_example(
 ) -> Example:
     if rng.random() < 0.01:
         clean = np.ascontiguousarray(np.rot90(clean, int(rng.integers(1, 4))))
-    crop, clean = draw_pair(clean, kind, rng)
-    if rng.random() < (0.6 if kind == "none" else _SMUDGED_SHARE if kind in ORDINARY else 0.04):
+    lost = losses(rng.choice(["holes", "holes", "features"]), rng) if rng.random() < _HOLED_SHARE else None
+    # A cracked print is often sharp.
+    crop, clean = draw_pair(clean, "none" if lost is not None and rng.random() < 0.2 else kind, rng)
+    if lost is None and rng.random() < (
+        0.6 if kind == "none" else _SMUDGED_SHARE if kind in ORDINARY else 0.04
+    ):
         crop = _spoiled_in_part(crop, rng)
-    draft = pipeline.draft(crop, _drawn_settings(base, rng))
+    draft = with_losses(pipeline, crop, _drawn_settings(base, rng), lost)
     if rng.random() < 0.08:
         draft = replace(draft, amount=draft.amount * _drawn_amount(rng))
     (picture, signals, settings), restored = inputs_of(draft), draft.blended()
-    error = pixel_error(restored, clean) / float(contrast_of(as_planes(crop)))
+    error = pixel_error(restored, clean) / float(contrast_of(as_planes(draft.crop)))
     some = np.stack([error[row::4, column::4] for row, column in ((0, 1), (1, 3), (2, 0), (3, 2))])
     maps = (
         torch.tensor(pooled(error)),

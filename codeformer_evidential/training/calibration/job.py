@@ -1,8 +1,9 @@
 """Calibrating a checkpoint: all that is fitted to its weights, in the order in which each needs the last."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import asdict, replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,7 +11,8 @@ import torch
 from ...core.console import Track, untracked
 from ...core.errors import SettingsError
 from ...core.options import options_of
-from ...data.pairs import damaged_pair, read_face, seed_of
+from ...data.holes import HOLE_COLOUR
+from ...data.pairs import read_face, seed_of
 from ...data.presets import FAULTS
 from ...evaluation.metrics import psnr
 from ...faces.preparation import PreparationNetwork
@@ -27,7 +29,8 @@ from ...risk.head import RiskHead
 from ...runtime.kernels.int8 import measure_ranges
 from ...runtime.pytorch import TorchRuntime
 from ...runtime.wrappers import Cached
-from .examples import ORDINARY, draw_example, draw_kind, draw_pair
+from .damage import losses
+from .examples import ORDINARY, Example, draw_example, draw_kind, draw_pair, pair_of, with_losses
 from .ood import SOURCE_SIZE, fit_ood_network
 from .preparation import Trial, fit_preparation, lent_to, try_preparations
 from .risk_map import fit_head
@@ -38,6 +41,9 @@ _THRESHOLD_FACES, _RANGE_FACES, _INT8_FACES = 32, 64, 12
 _MOST_EXAMPLES, _EXAMPLES_A_TRIAL = 3000, 2
 _LEAST_TOP_T, _LENT = 10, 3
 _FALSE_WARNINGS = 0.01
+_LOSSES = "holes", "features"
+
+Made = TypeVar("Made")
 
 
 def calibrate(
@@ -59,119 +65,134 @@ def calibrate(
         kinds = options.kinds
         pairs = (_pair(x, kinds[n % len(kinds)], n, options) for n, x in enumerate(clean))
         decoding["vacuity_threshold"] = choose_threshold(restorer, pairs, Settings(**decoding))
-    base, checkpoint = Settings(**decoding), load_checkpoint(resolve_weights(restorer.model_settings.weights))
+    checkpoint = load_checkpoint(resolve_weights(restorer.model_settings.weights))
     checkpoint = replace(checkpoint, defaults=InferenceDefaults(**decoding))
-    fit = Fit(restorer.pipeline, faces, base, options, track)
-    calibration = fit.start()
-    fit.preparation(calibration)
-    fit.head(calibration)
-    calibration = fit.bound(calibration)
-    return fit.int8(calibration, checkpoint, restorer.runtime.stages.network.codebook.device).stored_in(
-        checkpoint
-    )
+    fit = Fit(restorer.pipeline, faces, Settings(**decoding), options, track)
+    fit.preparation()
+    fit.head()
+    fit.bound()
+    fit.int8(checkpoint)
+    return fit.calibration.stored_in(checkpoint)
 
 
 class Fit:
+    """Its `calibration` starts as the bundled one, or as new networks, and each stage improves it."""
+
     def __init__(
         self, pipeline: Pipeline, faces: Split, base: Settings, options: CalibrationSettings, track: Track
     ) -> None:
-        self.pipeline, self.faces, self.base, self.options, self.track = pipeline, faces, base, options, track
+        assert pipeline.runtime.stages
+        self.faces, self.base, self.options, self.track = faces, base, options, track
         self.count = options.examples or min(_MOST_EXAMPLES, 4 * len(faces.fitting))
-        self.rng = np.random.default_rng(options.seed)
-
-    def start(self) -> Calibration:
-        """The networks to train on from: the bundled ones, or new ones."""
-        options, faces = self.options, self.faces
-        counts = {
-            "fitting_faces": len(faces.fitting),
-            "bounding_faces": len(faces.bounding),
-            "examples": self.count,
-        }
+        self.rng, self.device = (
+            np.random.default_rng(options.seed),
+            pipeline.runtime.stages.network.codebook.device,
+        )
         with torch.random.fork_rng([]):
             torch.manual_seed(options.seed)
             if options.fresh:
                 small = [pooled(read_face(path), SOURCE_SIZE) for path in faces.fitting]
-                ood = fit_ood_network(small, options.epochs, self.rng, self.track)
+                ood = fit_ood_network(small, options.epochs, self.rng, track)
                 start = Calibration(head=RiskHead(), familiarity=ood, preparation=PreparationNetwork())
             else:
                 bundled = load_checkpoint(resolve_weights("bundled"))
                 start = Calibration.load(bundled.calibration, bundled.calibration_tensors, bundled.name)
-        return replace(start, level=options.level, bound_factor=1.0, provenance=asdict(options) | counts)
-
-    def preparation(self, calibration: Calibration) -> None:
-        assert calibration.preparation
-        draws = self._draws(-(-self.count // _EXAMPLES_A_TRIAL), "Trying preparations", 1, 0.7)
-        trials = [trial for draw in draws for trial in self._trials(*draw)]
-        rate = 3e-3 if self.options.fresh else 3e-4
-        fit_preparation(
-            calibration.preparation, trials, -(-self.options.epochs // 2), rate, self.rng, self.track
+        record = asdict(options) | {"fitting_faces": len(faces.fitting)}
+        self.calibration = replace(
+            start, level=options.level, bound_factor=1.0, fill_factor=1.0, provenance=record
         )
+        self.pipeline = replace(pipeline, task=Restoration(replace(pipeline.model, calibration=start)))
 
-    def _trials(self, clean: np.ndarray, kind: str, rng: np.random.Generator) -> list[Trial]:
-        others = (
-            read_face(self.faces.fitting[n]) for n in self.rng.integers(len(self.faces.fitting), size=_LENT)
-        )
+    def each(self, work: Callable[["Fit", int], Made], count: int, title: str) -> list[Made]:
+        """All restoring goes through here, and each result depends on its number alone."""
+        return [work(self, number) for number in self.track(range(count), title)]
+
+    def preparation(self) -> None:
+        assert self.calibration.preparation
+        trials = self.each(Fit._trials, -(-self.count // _EXAMPLES_A_TRIAL), "Trying preparations")
+        flat = [trial for alike in trials for trial in alike]
+        fit_preparation(self.calibration.preparation, flat, self.options, self.rng, self.track, self.device)
+
+    def _trials(self, number: int) -> list[Trial]:
+        clean, kind, rng = self._draw(number, 1, 0.7)
+        others = [read_face(self.faces.fitting[n]) for n in rng.integers(len(self.faces.fitting), size=_LENT)]
         (crop, target), *alike = (draw_pair(face, kind, deepcopy(rng)) for face in (clean, *others))
         trial = try_preparations(self.pipeline, crop, target, self.base, ordinary=kind in ORDINARY)
         return [trial, *(lent_to(trial, other) for other, _ in alike)]
 
-    def head(self, calibration: Calibration) -> None:
-        pipeline = self._prepared_by(calibration)
-        draws = self._draws(self.count, "Restoring", 2)
-        examples = [draw_example(pipeline, clean, kind, self.base, rng) for clean, kind, rng in draws]
-        fit_head(calibration.head, examples, self.options, self.rng, self.track)
+    def head(self) -> None:
+        examples = self.each(Fit._example, self.count, "Restoring")
+        self.calibration.provenance["examples"] = len(examples)
+        fit_head(self.calibration.head, examples, self.options, self.rng, self.track, self.device)
 
-    def bound(self, calibration: Calibration) -> Calibration:
+    def _example(self, number: int) -> Example:
+        clean, kind, rng = self._draw(number, 2)
+        return draw_example(self.pipeline, clean, kind, self.base, rng)
+
+    def bound(self) -> None:
         """Each kind of damage gets its own factor. The largest holds for all of them, and for any mix."""
-        pipeline, strangeness = self._prepared_by(calibration), []
-        misses: dict[str, list[np.ndarray]] = {kind: [] for kind in self.options.kinds}
-        for number, clean in enumerate(map(read_face, self.track(self.faces.bounding, "Setting the bound"))):
-            for kind, rates in misses.items():
-                crop, target = _pair(clean, kind, number, self.options)
-                bound = calibration.assess(draft := pipeline.draft(crop, self.base)).bound
-                assert bound is not None
-                rates.append(miss_rates(pixel_error(draft.blended(), target), bound))
-                strangeness.append(calibration.inspect(crop)[0])
-        factors = {kind: conformal_factor(rates, calibration.level) for kind, rates in misses.items()}
-        return replace(
-            calibration,
-            bound_factor=max(factors.values()),
+        misses, strangeness = zip(
+            *self.each(Fit._misses, len(self.faces.bounding), "Setting the bound"), strict=True
+        )
+        factors = {
+            kind: conformal_factor([x[kind] for x in misses], self.options.level) for kind in misses[0]
+        }
+        self.calibration = replace(
+            self.calibration,
+            bound_factor=max(factors[kind] for kind in self.options.kinds),
+            fill_factor=max(factors[kind] for kind in _LOSSES),
             strange_above=max(0.0, float(np.quantile(strangeness, 1 - _FALSE_WARNINGS))),
-            provenance=calibration.provenance | {"factors": factors},
+            provenance=self.calibration.provenance | {"bounding_faces": len(misses), "factors": factors},
         )
 
-    def int8(self, calibration: Calibration, checkpoint: Checkpoint, device: torch.device) -> Calibration:
+    def _misses(self, number: int) -> tuple[dict[str, np.ndarray], list[float]]:
+        """One face's miss rates by kind, and its strangeness. Under losses, only the fills count."""
+        clean, kinds = read_face(self.faces.bounding[number]), self.options.kinds
+        pairs = {kind: _pair(clean, kind, number, self.options) for kind in kinds}
+        strangeness, rates = [self.calibration.inspect(crop)[0] for crop, _ in pairs.values()], {}
+        rng = np.random.default_rng([self.options.seed, 4, number])
+        beneath = [*pairs.values(), (clean, clean), (clean, clean)]
+        pairs |= {kind: beneath[rng.integers(len(beneath))] for kind in _LOSSES}
+        for kind, (crop, target) in pairs.items():
+            lost = losses(kind, rng) if kind in _LOSSES else None
+            bound = self.calibration.assess(draft := with_losses(self.pipeline, crop, self.base, lost)).bound
+            assert bound is not None
+            rates[kind] = miss_rates(pixel_error(draft.blended(), target), bound, lost)
+        return rates, strangeness
+
+    def int8(self, checkpoint: Checkpoint) -> None:
         """The ranges, and what they cost on the damage where that is most: small faces, or heavy blur."""
-        draws = self._draws(min(self.count, _RANGE_FACES), "Measuring ranges for int8", 3)
-        crops = (draw_pair(*each)[0] for each in draws)
-        ranges = measure_ranges(checkpoint.network().to(device), crops, checkpoint.defaults)
-        calibration = replace(calibration, ranges=ranges, int8_cost=None)
+        crops = self.each(Fit._shown, min(self.count, _RANGE_FACES), "Measuring ranges for int8")
+        ranges = measure_ranges(checkpoint.network().to(self.device), crops, checkpoint.defaults)
+        self.calibration = replace(self.calibration, ranges=ranges, int8_cost=None)
         faces = list(map(read_face, self.faces.bounding[:_INT8_FACES]))
         small = [(resize(resize(face, (128, 128)), face.shape[:2]), face) for face in faces]
         heavy = [_pair(face, "heavy", number, self.options) for number, face in enumerate(faces)]
 
         def scores(precision: str, device: str) -> np.ndarray:
-            runtime = TorchRuntime(calibration.stored_in(checkpoint), device, precision, 1)
-            pipeline = replace(self._prepared_by(calibration), runtime=runtime)
+            runtime = TorchRuntime(self.calibration.stored_in(checkpoint), device, precision, 1)
+            pipeline = replace(self.pipeline, runtime=runtime)
             each = [psnr(pipeline.draft(crop, self.base).blended(), face) for crop, face in small + heavy]
             return np.reshape(each, (2, -1)).mean(1)
 
-        return replace(
-            calibration, int8_cost=float(max(scores("float32", str(device)) - scores("int8", "cpu")))
-        )
+        cost = max(scores("float32", str(self.device)) - scores("int8", "cpu"))
+        self.calibration = replace(self.calibration, int8_cost=float(cost))
 
-    def _prepared_by(self, calibration: Calibration) -> Pipeline:
-        assert calibration.preparation
-        return replace(self.pipeline, task=Restoration(replace(self.pipeline.model, calibration=calibration)))
+    def _shown(self, number: int) -> np.ndarray:
+        """An input of the network's, for int8."""
+        clean, kind, rng = self._draw(number, 3)
+        crop = draw_pair(clean, kind, rng)[0]
+        if self.pipeline.model.draws_holes and rng.random() < 0.3:
+            return np.where(losses("holes", rng)[..., None], np.uint8(HOLE_COLOUR), crop)
+        return crop
 
-    def _draws(
-        self, count: int, title: str, stream: int, ordinary: float = 1.0
-    ) -> Iterator[tuple[np.ndarray, str, np.random.Generator]]:
+    def _draw(
+        self, number: int, stream: int, ordinary: float = 1.0
+    ) -> tuple[np.ndarray, str, np.random.Generator]:
         """A clean face, a kind of damage, and what to draw the rest with."""
-        for number in self.track(range(count), title):
-            rng = np.random.default_rng([self.options.seed, stream, number])
-            path = self.faces.fitting[(number + stream * count) % len(self.faces.fitting)]
-            yield read_face(path), draw_kind(rng, self.options.left_out, ordinary), rng
+        rng = np.random.default_rng([self.options.seed, stream, number])
+        path = self.faces.fitting[(number + stream * self.count) % len(self.faces.fitting)]
+        return read_face(path), draw_kind(rng, self.options.left_out, ordinary), rng
 
 
 def _pair(
@@ -179,7 +200,7 @@ def _pair(
 ) -> tuple[np.ndarray, np.ndarray]:
     seed = seed_of(options.seed, kind, number)
     faults = [fault for fault in FAULTS if fault not in options.left_out]
-    return damaged_pair(clean, faults[seed % len(faults)] if kind == "faults" else kind, seed)
+    return pair_of(clean, faults[seed % len(faults)] if kind == "faults" else kind, seed)
 
 
 def choose_threshold(

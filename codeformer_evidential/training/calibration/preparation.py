@@ -17,7 +17,8 @@ from ...faces.preparation import BLURS, LEAST_CONTRAST, Preparation, Preparation
 from ...restore.pipeline import Pipeline
 from ...restore.restoration import Restoration
 from ...restore.settings import Settings
-from .risk_map import optimise
+from .risk_map import optimise, widening
+from .settings import CalibrationSettings
 
 _BATCH, _WINDOW = 24, 192
 _DIP = 0.4
@@ -66,11 +67,14 @@ def lent_to(trial: Trial, crop: np.ndarray) -> Trial:
 def fit_preparation(
     network: PreparationNetwork,
     trials: Sequence[Trial],
-    epochs: int,
-    rate: float,
+    options: CalibrationSettings,
     rng: np.random.Generator,
     track: Track,
+    device: torch.device,
 ) -> None:
+    size = _BATCH * widening(device)
+    trials = [Trial(each.grey.to(device), each.tone.to(device), each.gains.to(device)) for each in trials]
+
     def window(grey: Tensor) -> Tensor:
         top, left = rng.integers(grey.shape[-1] - _WINDOW + 1, size=2)
         part = grey[..., top : top + _WINDOW, left : left + _WINDOW].float() * float(rng.lognormal(0, 0.1))
@@ -78,13 +82,13 @@ def fit_preparation(
         return part.mT if rng.random() < 0.5 else part
 
     def loss() -> Tensor:
-        batch = [trials[index] for index in rng.integers(len(trials), size=_BATCH)]
+        batch = [trials[index] for index in rng.integers(len(trials), size=size)]
         bands = network.bands(torch.cat([window(each.grey) for each in batch]))
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_native_bfloat16(torch.device("cpu"))):
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_native_bfloat16(device)):
             gains = network.gains(bands, torch.cat([each.tone for each in batch]))
         wanted = torch.cat([each.gains for each in batch])
         return F.huber_loss(gains, torch.where(wanted.isnan(), gains.detach(), wanted))
 
-    optimise(
-        network, loss, math.ceil(epochs * len(trials) / _BATCH), rate, track, "Learning to prepare faces"
-    )
+    rate = 3e-3 if options.fresh else 4e-4 * widening(device) ** 0.5
+    steps = math.ceil(options.epochs / 2 * len(trials) / size)
+    optimise(network, loss, steps, rate, track, "Learning to prepare faces", device)

@@ -8,28 +8,35 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...core.console import Track, untracked
+from ...core.console import Track
 from ...core.devices import has_native_bfloat16
 from ...models import GRID_SIZE
 from ...risk.head import RiskHead, dissimilarity_in
 from ...risk.likeness import distance
-from ..config import Optimisation
-from ..optimiser import Optimiser
+from ..loop import fit
+from ..optimiser import Optimisation
 from .examples import Example
 from .settings import CalibrationSettings
 
 
 def optimise(
-    network: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, track: Track, title: str
+    network: nn.Module,
+    loss: Callable[[], Tensor],
+    steps: int,
+    rate: float,
+    track: Track,
+    title: str,
+    device: torch.device | None = None,
 ) -> None:
-    network.train().to(memory_format=torch.channels_last)
+    """The network is on `device` only while it learns."""
     schedule = Optimisation(kind="muon", rate=rate, warm_up=30, final_rate=0.0, decay_from=0.2, clip=1.0)
-    optimiser = Optimiser(network, schedule, torch.float32)
-    for step in track(range(steps), title):
-        optimiser.clear()
-        loss().backward()
-        optimiser.step(step, step / steps)
-    network.eval()
+    fit(network.to(device, memory_format=torch.channels_last), loss, steps, schedule, track, title)
+    network.cpu()
+
+
+def widening(device: torch.device) -> int:
+    """A GPU takes batches this many times as large in the same time. The rate grows by its root."""
+    return 1 if device.type == "cpu" else 4
 
 
 _BATCH = 16
@@ -69,25 +76,30 @@ def fit_head(
     examples: Sequence[Example],
     options: CalibrationSettings,
     rng: np.random.Generator,
-    track: Track = untracked,
+    track: Track,
+    device: torch.device,
 ) -> None:
     signals = torch.cat([example.signals for example in examples])
     head.signal_mean.copy_(signals.mean((0, 2, 3))[:, None, None])
     head.signal_scale.copy_(options.signals / (signals.std((0, 2, 3))[:, None, None] + 1e-4))
+    size = _BATCH * widening(device)
+    held = [{name: getattr(each, name).to(device) for name in Example.__slots__} for each in examples]
 
     def loss() -> Tensor:
-        batch = [examples[index] for index in rng.integers(len(examples), size=_BATCH)]
+        batch = [held[index] for index in rng.integers(len(held), size=size)]
         mirrored = rng.random() < 0.5
 
         def stacked(name: str) -> Tensor:
-            values = torch.cat([getattr(example, name) for example in batch])
+            values = torch.cat([example[name] for example in batch])
             return (values.flip(-1) if mirrored and values.ndim > 2 else values).float()
 
         inputs = stacked("picture"), stacked("signals"), stacked("settings")
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_native_bfloat16(torch.device("cpu"))):
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_native_bfloat16(device)):
             output = head(*inputs)
         error = risk_loss(output, stacked("mean_error"), stacked("pixel_errors"), options.level)
         return error + likeness_loss(dissimilarity_in(output), stacked("dissimilarity"))
 
-    count = math.ceil(options.epochs * len(examples) / _BATCH)
-    optimise(head, loss, count, 4e-3 if options.fresh else 5e-4, track, "Fitting the risk map")
+    rate = 4e-3 if options.fresh else 7e-4 * widening(device) ** 0.5
+    optimise(
+        head, loss, math.ceil(options.epochs * len(held) / size), rate, track, "Fitting the risk map", device
+    )

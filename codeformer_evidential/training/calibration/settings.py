@@ -6,12 +6,15 @@ from ...core.errors import SettingsError
 from ...core.options import check_options, option
 from ...evaluation.settings import DAMAGE_KINDS
 
+PROCESSED = "streaked", "smoothed", "recoded", "haloed"
+"""The kinds of `damage.processed`."""
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class CalibrationSettings:
     level: float = option(0.9, "The share of pixels whose error the bound covers.", low=0.5, high=0.999)
     damage: str = option(
-        "heavy,mild,light,old,faults",
+        "heavy,mild,light,old,faults,streaked,smoothed,recoded,haloed",
         "The kinds of damage for which the bound is guaranteed; faults is any one real fault.",
     )
     leave_out: str = option(
@@ -28,9 +31,10 @@ class CalibrationSettings:
     def __post_init__(self) -> None:
         check_options(self)
         for name, kinds in ("damage", self.kinds or [""]), ("leave_out", self.left_out):
-            if not set(kinds) <= {*DAMAGE_KINDS, "faults"}:
-                known = ",".join(DAMAGE_KINDS)
-                raise SettingsError(f"{name} is {getattr(self, name)!r}, but must be some of {known},faults.")
+            if not set(kinds) <= set(known := (*DAMAGE_KINDS, "faults", *PROCESSED)):
+                raise SettingsError(
+                    f"{name} is {getattr(self, name)!r}, but must be some of {','.join(known)}."
+                )
 
     @property
     def kinds(self) -> list[str]:
