@@ -1,6 +1,5 @@
 """The assembled restorer: encode, predict codes, blend them, decode."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -26,25 +25,6 @@ class Prediction:
 
     features: dict[int, Tensor]
     """Encoder features by fusion size."""
-
-    def split(self) -> list["Prediction"]:
-        """One prediction a face."""
-        rows = (slice(index, index + 1) for index in range(len(self.logits)))
-        return [
-            Prediction(
-                self.logits[row], self.latent[row], {size: x[row] for size, x in self.features.items()}
-            )
-            for row in rows
-        ]
-
-    @staticmethod
-    def join(parts: Sequence["Prediction"]) -> "Prediction":
-        features = {size: torch.cat([part.features[size] for part in parts]) for size in parts[0].features}
-        logits, latent = (
-            torch.cat([part.logits for part in parts]),
-            torch.cat([part.latent for part in parts]),
-        )
-        return Prediction(logits, latent, features)
 
 
 class CodeFormer(VQGAN):
