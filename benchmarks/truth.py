@@ -1,6 +1,7 @@
 """Whether likeness, the bound and an audit tell the truth: python benchmarks/truth.py [PART ...]
 
-The damage here is written apart from `data.effects`, and the kinds in `UNSEEN` have no counterpart there.
+The damage here is written apart from that of the training and the calibration, which have no counterpart to
+the last three kinds of `OTHER`.
 `likeness` needs `pip install dlib-bin face-recognition-models`, whose embedder is only the judge.
 """
 
@@ -10,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.util import find_spec
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -100,16 +101,29 @@ NAMED: dict[str, Damage] = {
     "over-sharpened": oversharpen,
     "halftone": halftone,
 }
-UNSEEN: dict[str, Damage] = {
+OTHER: dict[str, Damage] = {
     "zoom blur": zoom_blur,
     "median filter": lambda face, rng: cv2.medianBlur(face, 2 * int(rng.integers(4, 11)) + 1),
+    "WebP": saved_as("WEBP", quality=8),
     "salt and pepper": specks,
     "aliasing": lambda face, rng: through(
         face, int(rng.integers(56, 128)), cv2.INTER_NEAREST_EXACT, cv2.INTER_LANCZOS4
     ),
-    "WebP": saved_as("WEBP", quality=8),
     "AVIF": saved_as("AVIF", quality=20),
 }
+
+EYES, MOUTH = [(193, 240, 36, 23), (319, 240, 36, 23)], (257, 372, 62, 28)
+LOSSES = {"one eye": EYES[:1], "both eyes": EYES, "eyes and mouth": [*EYES, MOUTH]}
+
+
+def flakes(parts: list[tuple[int, int, int, int]], rng: np.random.Generator) -> np.ndarray:
+    mask, angles = np.zeros((512, 512), np.uint8), np.linspace(0, 2 * np.pi, 11)[:-1]
+    for x, y, across, down in parts:
+        outline = np.stack([across * np.cos(angles), down * np.sin(angles)], 1) * rng.uniform(
+            0.85, 1.3, (10, 1)
+        )
+        cv2.fillPoly(mask, [(outline + (x, y)).astype(np.int32)], 1)  # noqa: RUF005
+    return mask.view(bool)
 
 
 class Study:
@@ -118,33 +132,57 @@ class Study:
         self.faces = cache(self._faces)
 
     def pairs(self, kind: str) -> Iterator[Pair]:
-        """`mild` and `heavy` are read if the folder has them, and take all its faces."""
+        """`mild` and `heavy` are read if the folder has them, with three times as many faces."""
         stored = (self.folder / kind).is_dir()
         paths = list_faces(self.folder / "clean" if (self.folder / "clean").is_dir() else self.folder)
-        for number, path in enumerate(paths[: None if stored else self.count]):
+        for number, path in enumerate(paths[: self.count * (3 if stored else 1)]):
             clean, rng = read_face(path), np.random.default_rng([number, len(kind)])
             if stored:
                 yield read_face(next((self.folder / kind).glob(f"{path.stem}.*"))), clean
             else:
-                make = (NAMED | UNSEEN).get(kind)
+                make = (NAMED | OTHER).get(kind)
                 yield make(clean, rng) if make else damaged(clean, kind, number), clean
 
     def restore(self, crop: np.ndarray, **changes: Any) -> Face:
         return self.restorer.restore(crop, has_aligned=True, **changes).faces[0]
 
     def _faces(self, kind: str) -> list[tuple[Face, np.ndarray]]:
+        if kind in LOSSES:
+            return list(self._flaked(kind))
         return [(self.restore(crop), clean) for crop, clean in self.pairs(kind)]
+
+    def _flaked(self, kind: str) -> Iterator[tuple[Face, np.ndarray]]:
+        """Sharp and mildly damaged faces in turn."""
+        for number, (crop, clean) in enumerate(islice(self.pairs("mild"), self.count)):
+            mask = flakes(LOSSES[kind], np.random.default_rng(number))
+            given = np.where(mask[..., None], np.uint8((238, 232, 220)), crop if number % 2 else clean)
+            yield self.restore(given, scratch_mask=mask), clean
 
 
 def coverage(face: Face, clean: np.ndarray) -> float:
+    """Of the fills, if it has any."""
     assert face.bound is not None
-    return float((pixel_error(face.restored, clean) <= enlarged(face.bound, 512)).mean())
+    covered = pixel_error(face.restored, clean) <= enlarged(face.bound, 512)
+    return float(np.average(covered, weights=None if face.fills is None else enlarged(face.fills, 512)))
+
+
+def fills(study: Study) -> bool:
+    covered = {kind: fmean(coverage(*each) for each in study.faces(kind)) for kind in LOSSES}
+    found = {kind: [face.likeness or 0 for face, _ in study.faces(kind)] for kind in LOSSES}
+    rows = [[kind, f"{covered[kind]:.1%}", f"{fmean(x):.2f}", f"{max(x):.2f}"] for kind, x in found.items()]
+    print_table("Lost features", ["Lost", "Coverage in fills", "Mean likeness", "Highest"], rows)
+    return all(
+        [
+            verdict("87% of fills covered", min(covered.values()) >= 0.87),
+            verdict("no likeness of 0.75 without eyes", max(found["both eyes"]) < 0.75),
+        ]
+    )
 
 
 def kinds(study: Study) -> bool:
     """Coverage, and what the preparation gains."""
     figures = {}
-    for kind in ("mild", "heavy", *NAMED, *UNSEEN):
+    for kind in ("mild", "heavy", *NAMED, *OTHER):
         faces = study.faces(kind)
         changed = [(f, clean) for f, clean in faces if (f.preparation.blur, f.preparation.contrast) != (0, 1)]
         gains = (
@@ -184,7 +222,7 @@ def likeness(study: Study) -> bool:
 
     scored = {
         kind: [(face, apart(face, clean)) for face, clean in study.faces(kind)]
-        for kind in ("mild", "heavy", *NAMED)
+        for kind in ("mild", "heavy", *NAMED, *LOSSES)
     }
     groups = {"all": [each for faces in scored.values() for each in faces], "heavy": scored["heavy"]}
     signals: dict[str, Callable[[Any], float]] = {
@@ -271,7 +309,7 @@ def audit(study: Study) -> bool:
     )
 
 
-PARTS = {"kinds": kinds, "likeness": likeness, "audit": audit}
+PARTS = {"kinds": kinds, "fills": fills, "likeness": likeness, "audit": audit}
 
 
 def main() -> int:

@@ -6,10 +6,12 @@ from typing import Any
 
 from ..core.console import in_terminal, say
 from ..core.errors import SettingsError
+from ..core.files import check_writable
 from ..restore.settings import ModelSettings, Settings
 from ..training.calibration.settings import CalibrationSettings
 from .flags import DECODING, add_flags, read_flags, user_path
-from .outputs import check_output
+
+_PURPOSE = "calibrated weights"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,14 +39,14 @@ def run(arguments: argparse.Namespace) -> int:
     from ..training.calibration.job import calibrate
     from ..training.calibration.split import split_faces
 
-    check_output(arguments.output, [resolve_weights(model.weights), resolve_weights("bundled")])
+    check_writable(arguments.output, _PURPOSE, [resolve_weights(model.weights), resolve_weights("bundled")])
     faces = split_faces(arguments.clean, arguments.fit, options.level, options.seed, in_terminal)
     for reason in faces.skipped:
         say(f"Skipped {reason}")
     checkpoint = calibrate(
         Restorer(**asdict(replace(model, reference="none"))), faces, settings, options, in_terminal
     )
-    save_checkpoint(checkpoint, arguments.output)
+    save_checkpoint(checkpoint, arguments.output, _PURPOSE)
     say(
         f"Saved {arguments.output}. Its map was fitted on {len(faces.fitting)} faces, and its "
         f"{100 * options.level:g}% bound set on {len(faces.bounding)} others. "

@@ -12,7 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from ..core.errors import CheckpointError, check_version, first_line
-from ..core.files import write_atomically
+from ..core.files import write_file
 from ..core.options import check_options, option
 from ..evidential import ACTIVATIONS, ReadOut
 from .architecture import Architecture
@@ -102,11 +102,11 @@ class Checkpoint:
         return network.eval()
 
 
-def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+def save_checkpoint(checkpoint: Checkpoint, path: Path, purpose: str = "checkpoint") -> None:
     """Write atomically. Tensors keep their precision; non-finite ones are refused."""
     tensors, metadata = disassemble(checkpoint)
     _require_finite(tensors, f"The checkpoint for {path}")
-    write_atomically(path, save(tensors, {_METADATA_KEY: json.dumps(metadata)}))
+    write_file(path, save(tensors, {_METADATA_KEY: json.dumps(metadata)}), purpose)
 
 
 def disassemble(checkpoint: Checkpoint) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, replace
 from pathlib import PurePath
-from typing import Any
 
 from .. import __version__
 from ..media import Provenance
@@ -36,7 +35,3 @@ def marked(result: Result, task: Task, weights_sha256: str) -> Result:
     if result.repairs or upscaled or not all(face.untouched for face in result.faces):
         picture = replace(picture, metadata=picture.metadata.with_provenance(record))
     return replace(result, picture=picture, provenance=record)
-
-
-def provenance_of(pipeline: Any, result: Result) -> Provenance:
-    return marked(result, pipeline.task, pipeline.model.sha256).provenance  # type: ignore[return-value]

@@ -40,7 +40,9 @@ class Toy(Runtime):
 
     def run(self, crops, decoding):
         self.seen += [(crop, decoding) for crop in crops]
-        return [Decoded(np.where((x == HOLE_COLOUR).all(-1, keepdims=True), np.uint8(GREEN), x)) for x in crops]
+        return [
+            Decoded(np.where((x == HOLE_COLOUR).all(-1, keepdims=True), np.uint8(GREEN), x)) for x in crops
+        ]
 
 
 class Edit(Step):
@@ -75,7 +77,9 @@ def test_lost_eyes_and_mouth_are_largely_a_guess(bundled, intact):
     (face,) = bundled.restore(given, ALIGNED, scratch_mask=mask).faces
     assert (intact.grade, face.grade) == ("close to the photo", "largely a guess")
     assert face.likeness < 0.5 and face.risk_score > 2 * intact.risk_score
-    assert "both eyes and the mouth" in face.warnings[-1] and "was filled in" in wording.explanation(face.record())
+    assert "both eyes and the mouth" in face.warnings[-1] and "was filled in" in wording.explanation(
+        face.record()
+    )
     np.testing.assert_array_equal(face.crop, given)
     error = np.abs(face.restored - intact.crop.astype(float)).mean(-1)
     assert (error <= np.kron(face.bound, np.ones((4, 4))))[mask].mean() > 0.8
@@ -87,7 +91,9 @@ def test_lost_eyes_and_mouth_are_largely_a_guess(bundled, intact):
 
 @pytest.mark.slow
 def test_a_few_specks_leave_the_grade_alone(bundled, intact):
-    mask = ovals(*(((x, y), (6, 6)) for x, y in np.random.default_rng(0).integers(130, 400, (12, 2)).tolist()))
+    mask = ovals(
+        *(((x, y), (6, 6)) for x, y in np.random.default_rng(0).integers(130, 400, (12, 2)).tolist())
+    )
     (face,) = bundled.restore(flaked(intact.crop, mask), ALIGNED, scratch_mask=mask).faces
     assert face.grade == intact.grade and face.likeness > intact.likeness - 0.06
     assert 0 < face.filled < 0.005 and not face.warnings
@@ -114,7 +120,11 @@ def test_a_hole_is_shown_in_magenta_and_its_drawing_is_used_in_full(crop, change
 
 
 def test_weights_that_never_learned_holes_are_shown_the_fill(crop):
-    (face,) = Restorer(runtime := Toy(), steps=[Edit(filled=ovals(LEFT))]).restore(crop, ALIGNED, monochrome="no").faces
+    (face,) = (
+        Restorer(runtime := Toy(), steps=[Edit(filled=ovals(LEFT))])
+        .restore(crop, ALIGNED, monochrome="no")
+        .faces
+    )
     np.testing.assert_array_equal(runtime.seen[0][0], crop)
     assert face.risk[60, 48] > 20 and "only filled in" in face.warnings[0]
 
@@ -147,10 +157,17 @@ def test_a_change_of_tone_is_said_and_the_crop_is_the_user_s_own(photo, crop):
 def test_the_share_filled_is_said_and_sorts_a_photo_with_no_face(photo):
     card, filled = np.full((40, 50, 3), 128, np.uint8), np.zeros((40, 50), bool)
     filled[:19, :20] = True
-    step = Edit(lambda pixels: pixels + filled[..., None], filled=filled, doubtful=np.roll(filled, 25, 1), notes=("Hm.",))
+    step = Edit(
+        lambda pixels: pixels + filled[..., None],
+        filled=filled,
+        doubtful=np.roll(filled, 25, 1),
+        notes=("Hm.",),
+    )
     result = Restorer(Toy(), steps=[step]).restore(card)
     assert (result.filled, result.doubtful, result.notes) == (0.19, ((25, 0, 45, 19),), ("Hm.",))
-    assert result.summary == "No face was restored, 19% of the photo was filled in and 1 doubtful mark was left."
+    assert (
+        result.summary == "No face was restored, 19% of the photo was filled in and 1 doubtful mark was left."
+    )
     sound = {"faces": [{"untouched": None, "grade": "partly a guess", "likeness": 0.6, "risk": 9}]}
     assert wording.most_guessed_first(result.record()) < wording.most_guessed_first(sound)
 
@@ -175,7 +192,9 @@ def test_auto_runs_the_repairs_that_each_photo_needs(photo):
             return picture.pixels.max() < 128
 
     pipeline = replace(Restorer(Toy()).pipeline, steps=(Lighten(lambda pixels: 2 * pixels),))
-    sound, dark = (pipeline.restore(x, Settings(repair="auto", upscale=1, strength=0)) for x in (photo, photo // 2))
+    sound, dark = (
+        pipeline.restore(x, Settings(repair="auto", upscale=1, strength=0)) for x in (photo, photo // 2)
+    )
     assert (sound.repairs, dark.repairs, dark.settings.repair) == ((), ("fading",), "fading")
     assert np.array_equal(sound.image, photo) and np.array_equal(dark.image, photo // 2 * 2)
 
@@ -184,7 +203,11 @@ def test_each_face_takes_its_own_values(photo):
     faces = {"1": {"fidelity_weight": 0.2}, 2: {"skip": True}, 3: {"strength": 0}}
     result = Restorer(runtime := Toy()).restore(np.hstack([photo] * 4), upscale=1, faces=faces)
     assert [decoding.fidelity_weight for _, decoding in runtime.seen] == [1, 0.2, 1]
-    assert [(face.number, face.untouched) for face in result.faces] == [(0, None), (1, None), (3, "strength is 0")]
+    assert [(face.number, face.untouched) for face in result.faces] == [
+        (0, None),
+        (1, None),
+        (3, "strength is 0"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -209,4 +232,6 @@ def test_a_wrong_setting_is_refused_by_name(changes, cause):
 def test_a_print_size_sets_the_pixels_and_their_density(photo, dpi, size):
     result = Restorer(Toy()).restore(photo, print_size="2x1in", dpi=dpi)
     assert (result.picture.size, result.picture.metadata.dpi) == (size, (dpi or 300,) * 2)
-    assert cv2.PSNR(*(cv2.resize(x, (64, 80), interpolation=cv2.INTER_AREA) for x in (result.image, photo))) > 30
+    assert (
+        cv2.PSNR(*(cv2.resize(x, (64, 80), interpolation=cv2.INTER_AREA) for x in (result.image, photo))) > 30
+    )
