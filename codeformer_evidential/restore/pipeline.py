@@ -27,7 +27,7 @@ from .assessment import assess
 from .plan import AlignedFace, FaceSearch, Plan, check_result_size, result_size
 from .provenance import marked
 from .results import Face, Patch, Result
-from .settings import MASKS, Settings
+from .settings import MASKS, REPAIRS, Settings
 from .step import Step, stepped
 from .task import Task, decoding_of, drafted  # noqa: F401
 
@@ -43,14 +43,10 @@ class Pipeline:
     search: FaceSearch
     task: Task
     steps: tuple[Step, ...] = ()
-    timeline: Any = None
     monitor: Monitor = UNHEARD
 
     reference: "Pipeline | None" = None
     """Restores each crop too, to map the error of a `model` that has no calibration."""
-
-    def stream(self, sources: Iterable[Picture], settings: Settings) -> Iterator[Result]:
-        return self.timeline.stream(self, sources, settings)
 
     def restore(self, source: Source, settings: Settings) -> Result:
         plan = self.locate(source, settings)
@@ -134,7 +130,10 @@ class Pipeline:
 
     def needs(self, picture: Picture, settings: Settings) -> tuple[str, ...]:
         """The repairs that a photo looks as if it needs, beyond those that `settings` ask for."""
-        return () if "auto" in settings.repairs else self.task.needs(picture, settings)
+        if settings.has_aligned or "auto" in settings.repairs:
+            return ()
+        unasked = {step.name: step for step in self.steps if step.name not in settings.repairs}
+        return tuple(name for name in REPAIRS if name in unasked and unasked[name].needed(picture, settings))
 
     @property
     def calibration(self) -> Calibration | None:

@@ -15,7 +15,7 @@ from ..faces.alignment import CROP_SIZE
 from ..faces.geometry import warp, zoom
 from ..faces.preparation import Preparation
 from ..faces.search import face_in_box
-from ..media import Picture, masks
+from ..media import Picture
 from ..media.picture import aligned_crop
 from .settings import Settings
 
@@ -154,9 +154,3 @@ def _chosen(plan: Plan) -> list[int]:
         middle = np.divide(plan.picture.size, 2)
         numbers = sorted(numbers, key=lambda n: float(np.linalg.norm(detections[n].centre - middle)))[:1]
     return numbers
-
-
-def read_mask(path: str, picture: Picture, settings: Settings) -> np.ndarray:
-    return masks.read_mask(path, settings.max_megapixels).at(
-        picture.size, result_size(picture.size, settings)
-    )

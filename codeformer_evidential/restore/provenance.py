@@ -27,6 +27,8 @@ def marked(result: Result, task: Task, weights_sha256: str) -> Result:
         faces=[face.record() for face in result.faces],
         size=result.source.size,
         repairs=result.repairs,
+        filled=result.filled,
+        summary=result.summary,
     )
     picture, enlarged = result.picture, result.picture.size > result.source.size
     upscaled = settings["bg_upsampler"].startswith("sha256:") or (

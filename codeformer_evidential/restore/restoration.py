@@ -47,7 +47,7 @@ class Restoration(Task):
         """`choose` stands in for the preparation of the model's calibration."""
         network = model.calibration and model.calibration.preparation
         self._choose = choose or (network.choose if network else None)
-        self.as_codeformer, self._draws_holes = model.as_codeformer, getattr(model, "draws_holes", False)
+        self.as_codeformer, self._draws_holes = model.as_codeformer, model.draws_holes
         self._repairs, self._device, self._lock = repairs or Repairs(device=device), device, threading.Lock()
         self._loaded: dict[tuple[Callable[..., Any], str], Any] = {}
 
@@ -55,9 +55,6 @@ class Restoration(Task):
         background, _, parser = self._extras(settings)
         used = {"bg_upsampler": background, "face_parsing": parser}
         return {name: f"sha256:{network.sha256}" if network else "none" for name, network in used.items()}
-
-    def needs(self, picture: Picture, settings: Settings) -> tuple[str, ...]:
-        return () if settings.has_aligned else self._repairs.needs(picture, settings.repairs)
 
     def align(self, plan: Plan) -> Plan:
         def judged(face: AlignedFace) -> AlignedFace:

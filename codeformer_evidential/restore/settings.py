@@ -254,14 +254,6 @@ def _mask(name: str, value: Any) -> str:
         raise SettingsError(f"{name} must be a file or a picture. {error}") from error
 
 
-def __getattr__(name: str) -> Any:
-    if name != "HeldMask":
-        raise AttributeError(name)
-    from ..media.masks import Mask
-
-    return Mask
-
-
 def _listed(name: str, value: Any) -> str:
     """What is wrong with it shows when the text is read."""
     items = list(value) if isinstance(value, Iterable) else [value]

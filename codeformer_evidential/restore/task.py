@@ -33,9 +33,6 @@ class Task(ABC):
     def recipe(self, settings: Settings) -> dict[str, Any]:
         """JSON values that decide its result, beyond the text of `settings`."""
 
-    def needs(self, picture: Picture, settings: Settings) -> tuple[str, ...]:
-        return ()
-
     def open(self, plan: Plan) -> Plan:
         """Settle what must be known before faces are sought."""
         return plan

@@ -42,14 +42,6 @@ class _View:
     prediction: Prediction | None
 
 
-@dataclass
-class Film:
-    reach: int
-
-    def stream(self, pipeline: Pipeline, frames: Iterable[Picture], settings: Settings) -> Iterator[Result]:
-        return restore_film(pipeline, frames, settings, self.reach)
-
-
 def restore_film(
     pipeline: Pipeline, frames: Iterable[Picture], settings: Settings, reach: int
 ) -> Iterator[Result]:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import cv2
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..core.errors import CheckpointError, check_version, first_line
@@ -18,7 +17,7 @@ from ..models import Checkpoint
 from . import format1
 from .conformal import enlarged, tempered
 from .draft import MAP_SIZE, SIGNALS, Draft, pixel_error, pooled
-from .features import PICTURE_FEATURES, contrast_of, inputs_of
+from .features import contrast_of, inputs_of
 from .fills import hidden_share, least_error
 from .grades import GRADES, UNCALIBRATED, face_score, grade_of
 from .head import RiskHead, dissimilarity_in
@@ -201,11 +200,10 @@ class Calibration:
                 **values,
             )
             weights = {name: each for name, each in tensors.items() if not name.startswith(_RANGES)}
-            for name in ("head.to_64.0.0.weight", "head.direct.weight") if version == 2 else ():
-                # It is blind to the features that show fills.
-                weights[name] = F.pad(
-                    weights[name], (0, 0, 0, 0, 0, PICTURE_FEATURES - weights[name].shape[1])
-                )
+            for name, blank in calibration.head.state_dict(prefix="head.").items() if version == 2 else ():
+                # Format 3's inputs and outputs for fills come last, and start at zero.
+                stored, weights[name] = weights[name], torch.zeros_like(blank)
+                weights[name][tuple(map(slice, stored.shape))] = stored
             calibration.networks().eval().load_state_dict(weights)
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise CheckpointError(f"{owner} has a damaged calibration ({first_line(error)}).") from error

@@ -36,7 +36,7 @@ class RiskHead(nn.Module):
     signal_mean: Tensor
     signal_scale: Tensor
 
-    def __init__(self, maps: int = PICTURE_FEATURES, values: int = GLOBAL_FEATURES, outputs: int = 3) -> None:
+    def __init__(self, maps: int = PICTURE_FEATURES, values: int = GLOBAL_FEATURES, outputs: int = 6) -> None:
         super().__init__()
         fine, middle, coarse = _WIDTHS
         self.register_buffer("signal_mean", torch.zeros(len(SIGNALS), 1, 1))
@@ -66,7 +66,11 @@ class RiskHead(nn.Module):
         settings = settings[..., None, None].expand(-1, -1, GRID_SIZE, GRID_SIZE)
         x = self.at_16(self.to_16(at_32) + self.position + self.join(torch.cat([signals, settings], 1)))
         x = self.at_64(doubled(self.at_32(doubled(x) + at_32)) + at_64)
-        return (F.pixel_shuffle(x, 2) + self.direct(picture)).float() + _TYPICAL_LOG_ERROR
+        output = (F.pixel_shuffle(x, 2) + self.direct(picture)).float() + _TYPICAL_LOG_ERROR
+        if output.shape[1] < 6:
+            return output
+        # Fills have outputs of their own: a sharp face has no error at all outside them.
+        return torch.lerp(output[:, :3], output[:, 3:], picture[:, -2:-1].clamp(max=1))
 
 
 def dissimilarity_in(output: Tensor) -> Tensor:
