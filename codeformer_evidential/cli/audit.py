@@ -1,12 +1,11 @@
-"""`audit`: the maps, grades and report for what another tool did."""
+"""`audit`: what another tool added to a photo, removed from it or altered in it."""
 
 import argparse
 from typing import Any
 
 from ..restore.settings import ModelSettings, Settings
 from .flags import FINDING, add_flags, read_flags, user_path
-from .jobs import run_folder
-from .restore import load
+from .restore import load, run_folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

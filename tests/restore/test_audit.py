@@ -14,37 +14,9 @@ from codeformer_evidential import CodeFormerError, Restorer
 from codeformer_evidential.batch import audit_folder, read_manifest, restore_folder
 from codeformer_evidential.cli import main
 from codeformer_evidential.core.filters import as_planes
-from codeformer_evidential.faces.geometry import chain, corners, shift, transform, zoom
-from codeformer_evidential.faces.registration import register
 
 SHARP = samples.astronaut()[:300, 60:400]
 SOFT = cv2.GaussianBlur(SHARP, (0, 0), 1.2)
-
-
-@pytest.mark.parametrize(("left", "top", "right", "scale"), [(0, 0, 0, 0.5), (3, 0, 0, 2), (30, 25, 10, 1.5)])
-def test_another_size_or_a_small_crop_is_found_to_a_fraction_of_a_pixel(left, top, right, scale):
-    part = SHARP[top:, left : SHARP.shape[1] - right]
-    after = cv2.resize(
-        part, (round(part.shape[1] * scale), round(len(part) * scale)), interpolation=cv2.INTER_AREA
-    )
-    true = chain(zoom(part.shape[1] / after.shape[1], len(part) / len(after)), shift(left, top))
-    ends = corners(0, 0, *after.shape[1::-1])
-    np.testing.assert_allclose(transform(register(SOFT, after), ends), transform(true, ends), atol=0.3)
-
-
-@pytest.mark.parametrize("other", [samples.coffee(), SHARP[:, ::-1], SHARP * 0, SHARP[:1, :1]], ids=range(4))
-def test_another_picture_is_not_taken_for_the_same(other):
-    assert register(SOFT, np.ascontiguousarray(other)) is None
-
-
-def test_two_people_s_aligned_faces_are_not_the_same_picture(clean_face):
-    ruined = cv2.resize(clean_face(0), (24, 24), interpolation=cv2.INTER_AREA)
-    assert [register(ruined, clean_face(number)) is not None for number in range(4)] == [
-        True,
-        False,
-        False,
-        False,
-    ]
 
 
 @pytest.mark.slow

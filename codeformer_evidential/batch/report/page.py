@@ -12,17 +12,32 @@ from string import Template
 from typing import Any
 from urllib.parse import quote
 
-from ...core.files import write_atomically
+from ...changes import edits
+from ...core.files import PRIVATE, write_file
+from ...restore import wording
+from ...restore.wording import VERDICTS, Verdict, kind_of, riskiest_first
 from ...risk.grades import UNCALIBRATED
 from ..manifest import INTERRUPTED
-from .wording import VERDICTS, Verdict, explanation, figures_note, kind_of, legend, looks_worn, riskiest_first
+from .wording import figures_note, legend
 
-_KINDS = VERDICTS | {
+_KINDS = {
+    "people": Verdict("A face is gone or new", "", "bad"),
+    "content": Verdict("Content changed", "", "bad"),
+    **VERDICTS,
+    "mended": Verdict("Only damage repaired", "", "good"),
+    "faithful": Verdict("Nothing added or removed", "", "good"),
+    "doubtful": Verdict("With doubtful marks", "", "fair"),
     "warned": Verdict("With a warning", "", "fair"),
     "no_faces": Verdict("No face found", "", "plain"),
     "failed": Verdict("Failed", "", "bad"),
     "unfinished": Verdict("Not done", "The run stopped first. To go on, run it again.", "fair"),
 }
+
+_LEAD = "A restored face is a reconstruction, not a record. Its heatmap is bright where detail was guessed."
+_AUDIT_LEAD = (
+    "Each change of content is shown close up, the gravest first. Tone, sharpness and grain are told apart "
+    "from content. A change that is faint, or only of colour, may be missed."
+)
 
 
 def write_report(folder: Path, records: Iterable[Mapping[str, Any]], waiting: Iterable[str] = ()) -> None:
@@ -41,6 +56,7 @@ def write_report(folder: Path, records: Iterable[Mapping[str, Any]], waiting: It
     calibrated = not any(face["kind"] == UNCALIBRATED for face in faces)
     page = Template(asset("report.html")).substitute(
         title="Audit of another tool's results" if audit else "Restoration report",
+        lead=_AUDIT_LEAD if audit else _LEAD,
         style=asset("common.css") + asset("report.css"),
         script=asset("report.js"),
         # No file name can close the script element, or open a comment in it.
@@ -48,7 +64,7 @@ def write_report(folder: Path, records: Iterable[Mapping[str, Any]], waiting: It
         legends=legend(calibrated=calibrated) + legend("invented"),
         note=figures_note(calibrated, any(photo["likeness"] is not None for photo in photos)),
     )
-    write_atomically(folder / "report.html", page.encode(errors="replace"))
+    write_file(folder / "report.html", page.encode(errors="replace"), PRIVATE)
 
 
 def asset(name: str) -> str:
@@ -59,22 +75,25 @@ def _photo(record: Mapping[str, Any]) -> dict[str, Any]:
     previews = record.get("previews") or {"photo": {}, "faces": []}
     pairs = sorted(zip_longest(record["faces"], previews["faces"]), key=lambda pair: riskiest_first(pair[0]))
     changed = [face for face, _ in pairs if not face["untouched"]]
+    worked = any(record.get(key) for key in ("repairs", "filled", "doubtful"))
     error, notes = record.get("error"), list(record.get("notes") or ())
-    kind, *within = (kind_of(pairs[0][0]), *riskiest_first(pairs[0][0])) if pairs else ["no_faces"]
+    kind, *others = _kinds_of(record)
     if error == INTERRUPTED:
-        kind, error, notes = "unfinished", None, [_KINDS["unfinished"].advice, *notes]
+        kind, others, error, notes = "unfinished", [], None, [_KINDS["unfinished"].advice, *notes]
     elif record["status"] == "failed":
-        kind = "failed"
+        kind, others = "failed", []
     if needs := record.get("needs"):
-        notes.append(f"{looks_worn(needs)} Try --repair {','.join(needs)}.")
+        notes.append(f"{wording.looks_worn(needs)} Try --repair {','.join(needs)}.")
     if kind in ("unfinished", "failed") and record.get("previews"):
         notes.append("What is shown here is from an earlier run.")
     return {
         "name": record["input"],
         "root": record.get("root", ""),
         "audit": record.get("settings", {}).get("task") == "audit",
-        "kinds": [kind] + ["warned"] * any(face["warnings"] for face in record["faces"]),
-        "rank": (list(_KINDS).index(kind), *within),
+        "kinds": [kind, *others] + ["warned"] * any(face["warnings"] for face in record["faces"]),
+        "rank": (list(_KINDS).index(kind), _gravity(record), *wording.most_guessed_first(record)),
+        "sentence": record.get("sentence") or (wording.summary(record) if worked else None),
+        **_places(record, previews.get("changes") or []),
         "risk": max((face["risk"] for face in changed), default=None),
         "likeness": min((f["likeness"] for f in changed if f.get("likeness") is not None), default=None),
         "error": error,
@@ -83,6 +102,42 @@ def _photo(record: Mapping[str, Any]) -> dict[str, Any]:
         "views": {name: _link(path) for name, path in previews["photo"].items()},
         "faces": [_face(*pair) for pair in pairs],
     }
+
+
+def _kinds_of(record: Mapping[str, Any]) -> list[str]:
+    """Its badges. The first decides its place."""
+    if "changes" not in record:
+        kind = wording.kind_of_photo(record)
+        faceless = [] if record["faces"] else ["no_faces"]
+        own = [] if faceless and kind == wording.UNTOUCHED else [kind]
+        return own + faceless + ["doubtful"] * bool(record.get("doubtful"))
+    grades = [kind for kind in (wording.GUESS, wording.PARTLY) if kind in map(kind_of, record["faces"])][:1]
+    if not record["changes"]:
+        return grades or ["faithful"]
+    if (gravest := record["changes"][0]["kind"]) == edits.REPAIRED:
+        return grades or ["mended"]
+    return ["people" if edits.gravity(gravest) < edits.gravity(edits.FACE_ALTERED) else "content", *grades]
+
+
+def _gravity(record: Mapping[str, Any]) -> int:
+    kinds = [change["kind"] for change in record.get("changes") or ()]
+    return min(map(edits.gravity, kinds), default=len(edits.LABELS))
+
+
+def _places(record: Mapping[str, Any], pairs: list[str]) -> dict[str, Any]:
+    """An audit's changes, or a repair's doubtful marks, that have a pair of crops; and how many have none."""
+    marks = [{"box": box, "kind": None} for box in record.get("doubtful") or ()]
+    places = record.get("changes") or marks
+    shown = [
+        {
+            "label": edits.LABELS.get(place["kind"], "Left: it may be damage, or part of the picture"),
+            "tone": {None: "fair", edits.REPAIRED: "plain"}.get(place["kind"], "bad"),
+            "box": place["box"],
+            "pair": _link(pair),
+        }
+        for place, pair in zip(places, pairs, strict=False)
+    ]
+    return {"places": shown, "unshown": len(places) - len(shown)}
 
 
 def _tell_apart(photos: list[dict[str, Any]]) -> None:
@@ -101,7 +156,7 @@ def _face(face: Mapping[str, Any], strip: str | None) -> dict[str, Any]:
     return {
         "number": face["number"],
         "kind": kind_of(face),
-        "text": explanation(face),
+        "text": wording.explanation(face),
         "warnings": face["warnings"],
         "strip": _link(strip),
     }

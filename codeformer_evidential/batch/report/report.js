@@ -1,5 +1,5 @@
 "use strict";
-const PHOTOS_AT_ONCE = 24, FACES_AT_FIRST = 2;
+const PHOTOS_AT_ONCE = 24, FACES_AT_FIRST = 2, PLACES_AT_FIRST = 4;
 const byId = (id) => document.getElementById(id);
 const { kinds, photos, verb } = JSON.parse(byId("data").textContent);
 const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
@@ -7,9 +7,10 @@ const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : 
 const PLAIN = { ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d", þ: "th", ı: "i", ς: "σ", "’": "'" };
 const folded = (text) => text.normalize("NFKD").toLowerCase().replace(/\p{M}/gu, "").replace(/./gu, (letter) => PLAIN[letter] ?? letter);
 const collator = new Intl.Collator("en", { numeric: true });
+const idle = (photo) => photo.risk === null && !photo.sentence;
 const orders = {
   riskiest: () => 0,
-  safest: (a, b) => (a.risk === null) - (b.risk === null) || (a.risk === null ? 0 : b.place - a.place),
+  safest: (a, b) => idle(a) - idle(b) || (idle(a) ? 0 : b.place - a.place),
   name: (a, b) => collator.compare(a.name, b.name),
 };
 const NO_FILTER = { kind: "", search: "", order: "riskiest", risk: 0, likeness: 1 };
@@ -46,13 +47,28 @@ function faceList(faces) {
     ...first.map(faceFigure), rest.length && more);
 }
 
+function placeFigure({ label, tone, box, pair }, index) {
+  return make("figure", { className: "face" }, picture(pair, `Place ${index + 1}: before and after`),
+    make("figcaption", { title: `Left, top, right, bottom: ${box.join(", ")}` }, make("b", {}, `${index + 1}`), make("span", { className: `badge ${tone}` }, label)));
+}
+
+function placeList({ places, unshown }) {
+  const figures = places.map(placeFigure), rest = figures.splice(PLACES_AT_FIRST);
+  const more = make("button", { onclick: () => more.replaceWith(...rest) }, `Show ${counted(rest.length, "more place")}`);
+  return make("div", { className: "places" }, make("p", { className: "quiet" }, "Close up: before on the left, after on the right."),
+    ...figures, rest.length && more, unshown && make("p", { className: "quiet" }, `${counted(unshown, "lesser place")} not pictured: see manifest.jsonl.`));
+}
+
 function wholePhoto(views) {
-  if (!views.after) return make("div", { className: "photo" }, picture(views.before, "The photo"));
+  if (!views.after) return make("div", { className: "photo" }, picture(views.places ?? views.before, "The photo"));
   const after = picture(views.after, "The restored photo");
   const split = make("input", { type: "range", ariaLabel: "Split between before and after" });
   const compare = make("div", { className: "compare" }, after, picture(views.before, "The original photo", "before"), split);
-  const move = () => compare.style.setProperty("--split", `${split.value}%`);
-  const buttons = Object.entries({ after: "Result", heatmap: "Risk", invented: "Invented" })
+  function move() {
+    compare.style.setProperty("--split", `${split.value}%`);
+    compare.classList.toggle("whole", split.value === "0");
+  }
+  const buttons = Object.entries({ after: "Result", places: "Places", heatmap: "Risk", invented: "Invented" })
     .filter(([view]) => views[view])
     .map(([value, label]) => make("button", { value, ariaPressed: value === "after", onclick: () => show(value) }, label));
   function show(view) {
@@ -62,15 +78,19 @@ function wholePhoto(views) {
     move();
   }
   split.oninput = move;
-  return make("div", { className: "photo" }, compare, views.heatmap && make("div", { role: "group" }, ...buttons));
+  if (views.places && verb === "audited") show("places");
+  return make("div", { className: "photo" }, compare, buttons.length > 1 && make("div", { role: "group" }, ...buttons));
 }
 
 function card(photo) {
-  const parts = [photo.views.before && wholePhoto(photo.views), photo.faces.length && faceList(photo.faces)];
+  const places = photo.places.length && placeList(photo), faces = photo.faces.length && faceList(photo.faces);
+  const details = (places || faces) && make("div", { className: "details" }, ...(photo.audit ? [places, faces] : [faces, places]));
+  const parts = [photo.views.before && wholePhoto(photo.views), details];
   return make("article", {},
     make("div", { className: "title" }, make("h2", {}, photo.name), photo.folder && make("small", {}, `from ${photo.folder}`),
       ...photo.kinds.map(badge), photo.audit && verb !== "audited" && make("small", {}, "audited"),
       photo.result && make("a", { href: photo.result, target: "_blank" }, "Open the result")),
+    photo.sentence && make("p", { className: "sentence" }, photo.sentence),
     photo.error && make("p", { className: "note bad" }, photo.error),
     ...photo.notes.map((note) => make("p", { className: "note plain" }, note)),
     parts.some(Boolean) && make("div", { className: "body" }, ...parts));
@@ -111,15 +131,16 @@ function start() {
   photos.forEach((photo, place) => {
     Object.assign(photo, { place, text: folded(`${photo.folder ?? ""}/${photo.name}`) });
     for (const kind of photo.kinds) counts[kind] = (counts[kind] ?? 0) + 1;
-    faces += photo.faces.filter((face) => face.kind !== "untouched").length;
+    faces += photo.faces.filter((face) => photo.audit || !["untouched", "repaired"].includes(face.kind)).length;
     topRisk = Math.max(topRisk, photo.risk ?? 0);
   });
   const chip = (kind, label, n) => make("button", { type: "button", value: kind, onclick: () => choose({ kind }) }, `${label} · ${n.toLocaleString("en")}`);
   byId("kinds").append(chip("", "All", photos.length),
     ...Object.keys(kinds).filter((kind) => counts[kind]).map((kind) => chip(kind, kinds[kind].label, counts[kind])));
-  const doubtful = counts["largely a guess"];
+  const changed = (counts.people ?? 0) + (counts.content ?? 0), doubtful = counts["largely a guess"];
   byId("summary").textContent = `${counted(photos.length, "file")}, ${counted(faces, "face")} ${verb}.` +
-    (doubtful ? ` Look first at the ${counted(doubtful, "photo")} with a face that is largely a guess.` : "");
+    (changed ? ` Look first at the ${counted(changed, "photo")} whose content was changed.`
+      : doubtful ? ` Look first at the ${counted(doubtful, "photo")} marked as largely a guess.` : "");
   for (const [kind, text, label] of [["failed", `could not be ${verb}.`, "See why"], ["unfinished", "not done: the run was stopped.", "See which"]]) {
     const button = make("button", { onclick: () => choose({ ...NO_FILTER, kind }) }, label);
     if (counts[kind]) byId("shortfalls").append(make("p", { className: `note ${kinds[kind].tone}` }, `${counted(counts[kind], "file")} ${text}`, button));
