@@ -1,6 +1,7 @@
-"""ComfyUI nodes. Copy this folder into `custom_nodes`, and install the package in the Python of ComfyUI."""
+"""ComfyUI nodes. Run install.py with the Python of ComfyUI, and copy this folder into `custom_nodes`."""
 
-from functools import lru_cache
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import comfy.model_management
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from codeformer_evidential import CodeFormerError, Restorer, Result, Settings
 from codeformer_evidential.core.options import options_of
+from codeformer_evidential.restore import wording
 from codeformer_evidential.restore.batches import Batch
 from codeformer_evidential.restore.settings import REPAIRS
 from codeformer_evidential.risk.heatmap import SCALES
@@ -17,14 +19,22 @@ from codeformer_evidential.risk.heatmap import SCALES
 _MODELS = "facerestore_models"
 """Where other face restoration nodes keep their weights."""
 
+_ROOM = 2**31
+"""Bytes that ComfyUI is asked to free on its device, by unloading other models."""
+
 folder_paths.add_model_folder_path(_MODELS, f"{folder_paths.models_dir}/{_MODELS}")
 
 
-@lru_cache(1)
-def _restorer(weights: str) -> Restorer:
+def _results(weights: str, work: Callable[..., Result], *batches: Tensor) -> Iterator[Result]:
     path = weights if weights == "bundled" else folder_paths.get_full_path_or_raise(_MODELS, weights)
     device = comfy.model_management.get_torch_device()
-    return Restorer(path, device=str(device) if device.type == "cuda" else "cpu")
+    comfy.model_management.free_memory(_ROOM, device)
+    restorer = Restorer(path, device=str(device) if device.type == "cuda" else "cpu")
+    progress = comfy.utils.ProgressBar(len(batches[0]))
+    for pictures in zip(*(batch.clamp(0, 1).movedim(-1, 1) for batch in batches), strict=True):
+        comfy.model_management.throw_exception_if_processing_interrupted()
+        yield work(restorer, *pictures)
+        progress.update(1)
 
 
 def _widget(name: str) -> tuple[str, dict[str, Any]]:
@@ -49,17 +59,17 @@ class _Node:
     OUTPUT_TOOLTIPS = (
         "The picture.",
         f"The expected error: 0 is close to the photo, and 1 is {SCALES['risk'].top} levels of 255 or more.",
-        "A line for each face, with its grade, likeness and risk.",
+        "A line for each picture, and one for each face with its grade, likeness and risk.",
     )
 
-    def _outputs(self, work: Any, *batches: Tensor) -> tuple[Tensor, Tensor, str]:
+    def _outputs(
+        self, weights: str, work: Callable[..., Result], *batches: Tensor
+    ) -> tuple[Tensor, Tensor, str]:
         """ComfyUI's pictures are (B, H, W, C) in [0, 1], and its masks (B, H, W)."""
-        results: list[Result] = []
-        progress = comfy.utils.ProgressBar(len(batches[0]))
-        for pictures in zip(*(batch.clamp(0, 1).movedim(-1, 1) for batch in batches), strict=True):
-            comfy.model_management.throw_exception_if_processing_interrupted()
-            results.append(work(*pictures))
-            progress.update(1)
+        results = list(_results(weights, work, *batches))
+        # ComfyUI can unload only its own kind of model. Ours loads in a moment, so it is not kept.
+        gc.collect()
+        comfy.model_management.soft_empty_cache()
         batch = Batch.of(results, batches[0].device)
         lines = [line for number, result in enumerate(results) for line in _grades(number, result)]
         return (
@@ -70,12 +80,12 @@ class _Node:
 
 
 def _grades(number: int, result: Result) -> list[str]:
-    lines = []
-    for face in result.faces:
-        grade = f"untouched, as {face.untouched}" if face.untouched else face.grade
-        likeness = "" if face.likeness is None else f"likeness {face.likeness:.2f}, "
-        lines.append(f"Image {number}, face {face.number}: {grade} ({likeness}risk {face.risk_score:.1f})")
-    return lines or [f"Image {number}: no face"]
+    lines = [f"Image {number}: {result.summary}"]
+    for face in (face.record() for face in result.faces):
+        lines.append(
+            f"Image {number}, face {face['number']}: {wording.kind_of(face)}. {wording.explanation(face)}"
+        )
+    return lines
 
 
 class Restore(_Node):
@@ -101,7 +111,7 @@ class Restore(_Node):
     ) -> tuple[Tensor, Tensor, str]:
         repair = ",".join(name for name in REPAIRS if values.pop(name))
         settings = Settings(repair=repair, min_likeness=min_likeness or None, **values)
-        return self._outputs(lambda picture: _restorer(weights).restore(picture, settings), image)
+        return self._outputs(weights, lambda restorer, picture: restorer.restore(picture, settings), image)
 
 
 class Audit(_Node):
@@ -117,7 +127,7 @@ class Audit(_Node):
         if len(before) != len(after):
             raise CodeFormerError(f"There are {len(before)} pictures before and {len(after)} after.")
         return self._outputs(
-            lambda *pair: _restorer("bundled").audit(*pair, has_aligned=has_aligned), before, after
+            "bundled", lambda restorer, *pair: restorer.audit(*pair, has_aligned=has_aligned), before, after
         )
 
 

@@ -38,9 +38,8 @@ class TorchRuntime(Runtime):
         self.batch_size = batch_size or default_batch_size(self.device)
         ranges = _int8_ranges(checkpoint, self.info.calibration, self.device, precision)
         self.precision = torch.float32 if ranges else choose_precision(precision, self.device)
-        network = checkpoint.network()
         with running_on(self.device), torch.inference_mode(False):
-            self.network: CodeFormer = tune(network, self.device, self.precision, ranges)
+            self.network: CodeFormer = tune(checkpoint.network(), self.device, self.precision, ranges)
         self.description = (
             f"{self.device}, {'int8' if ranges else str(self.precision).removeprefix('torch.')}"
         )

@@ -161,6 +161,8 @@ def press_profile():
     """The smallest CMYK profile: a table from the 16 overprints to Lab."""
     overprints = np.indices((2, 2, 2, 2)).reshape(4, -1).T
     lab = [255, 128, 128] + overprints @ [[-50, -35, -45], [-60, 70, -5], [-15, -5, 85], [-120, 0, 0]]
+    # As on a press, all inks together are neutral. Newer versions of Little CMS keep a black point's hue.
+    lab[-2:, 1:] = 128
     identity, curve = (np.eye(3) * 65536).astype(">i4").tobytes(), bytes(range(256))
     table = b"mft1" + bytes([0, 0, 0, 0, 4, 3, 2, 0]) + identity + curve * 4 + bytes(lab.flat) + curve * 3
     header = bytes(4) + b"\x02\x10\0\0prtrCMYKLab " + bytes(12) + b"acsp" + bytes(88)
