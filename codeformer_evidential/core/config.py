@@ -99,9 +99,6 @@ def parse_yaml(text: bytes | str) -> Any:
         raise SettingsError("its lists or sections are nested too deeply.") from error
 
 
-_parse = parse_yaml
-
-
 def _with(section: dict[str, Any], keys: list[str], value: Any) -> dict[str, Any]:
     """A copy, since an anchor may put one section in several places."""
     key, *rest = keys

@@ -6,21 +6,18 @@ from torch import Tensor
 from .opinion import Opinion
 
 
-def blend_codes(
-    opinion: Opinion, codebook: Tensor, top_t: int, threshold: float | Tensor, *, uniform: bool = False
-) -> Tensor:
+def blend_codes(opinion: Opinion, codebook: Tensor, top_t: int, threshold: float | Tensor) -> Tensor:
     """GRED's Eq. 27: the best code where vacuity ≤ threshold, else the belief-weighted mean of the top t.
 
     Args:
         opinion: over K codes, at positions of any shape (...).
         codebook: (K, D).
-        uniform: weigh the top t equally, as in the paper's ablation.
 
     Returns:
         (..., D), in the opinion's precision.
     """
     log_top, indices = opinion.log_evidence.topk(min(top_t, len(codebook)), -1)
-    log_top = torch.zeros_like(log_top) if uniform else log_top.clamp(min=torch.finfo(log_top.dtype).min)
+    log_top = log_top.clamp(min=torch.finfo(log_top.dtype).min)
     weights = torch.zeros_like(opinion.log_evidence).scatter(-1, indices, log_top.softmax(-1))
     codebook = codebook.to(weights.dtype)
     with torch.autocast(weights.device.type, enabled=False):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from codeformer_evidential.evidential import ACTIVATIONS, Opinion, blend_codes, evidence
+from codeformer_evidential.evidential import ACTIVATIONS, Opinion, blend_codes, log_evidence
 from codeformer_evidential.evidential.sampling import draw_classes
 
 FORMULAS = {
@@ -26,7 +26,9 @@ def opinion_of(*amounts):
 def test_activations_follow_their_formulas(activation):
     logits = [-60.0, -3.0, 0.0, 0.5, 12.0]
     expected = torch.tensor([FORMULAS[activation](o) for o in logits], dtype=torch.float64)
-    assert_close(evidence(torch.tensor(logits, dtype=torch.float64), activation), expected, atol=0, rtol=1e-9)
+    assert_close(
+        log_evidence(torch.tensor(logits, dtype=torch.float64), activation).exp(), expected, atol=0, rtol=1e-9
+    )
 
 
 def test_belief_vacuity_and_probability_by_hand():
