@@ -28,26 +28,17 @@ sys.exit(main(["restore", "-i", str(shipped("examples")), "-o", "out"]))
 """
 
 
-def installed(source, site):
-    """The package's files, by name."""
-    offline = "--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile", "--no-cache-dir"
-    subprocess.run([sys.executable, "-m", "pip", "install", *offline, "--target", site, source], check=True)
-    files = filter(Path.is_file, (site / "codeformer_evidential").rglob("*"))
-    return {path.relative_to(site): hash(path.read_bytes()) for path in files}
-
-
 @pytest.mark.slow
-def test_a_wheel_and_a_git_url_install_the_same_files_which_restore_offline(tmp_path, bundled):
+def test_installed_from_a_git_url_it_restores_the_examples_offline(tmp_path, bundled):
+    """`.ci/install` does the same from a built wheel."""
     site, repository = tmp_path / "site", tmp_path / "project.git"
     git = ["git", f"--git-dir={repository}", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     git += ["-c", "core.compression=0", "-c", "commit.gpgsign=false"]
     for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All"]):
         subprocess.run([*git, "--work-tree=.", *words], cwd=ROOT, check=True)
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
-    )
-    (wheel,) = tmp_path.glob("*.whl")
-    assert installed(wheel, site) == installed(f"git+{repository.as_uri()}", tmp_path / "from-git")
+    offline = "--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile", "--no-cache-dir"
+    pip = sys.executable, "-m", "pip", "install", *offline, "--target", site
+    subprocess.run([*pip, f"git+{repository.as_uri()}"], check=True)
 
     environment = os.environ | {"PYTHONPATH": str(site)}
     subprocess.run([sys.executable, "-c", OFFLINE_RESTORE, site], cwd=tmp_path, env=environment, check=True)
