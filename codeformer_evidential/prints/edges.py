@@ -53,7 +53,10 @@ def fit_edges(bed: Bed, rough: Outline, taken: np.ndarray) -> tuple[Outline, np.
                 _PARTS / 2, np.isfinite(found[at[0], 0]).sum(), np.isfinite(own).sum()
             )
     # A border of the lid's own white shows only as a faint line, some way out.
-    farther = (support[:, 1] > 0.55) & (lines[:, 1] > lines[:, 0])
+    border = (lines[:, 1] - lines[:, 0]) * (support[:, 1] > 0.55)
+    # Unlike a page's edge or a ruled line, it is as far out on another side.
+    matched = (np.abs(border - border[:, None]) < 0.3 * border).sum(0) > 1
+    farther = (border > 0) & (matched | (border < near) | (support[:, 0] < 0.55))
     paper = replace(rough, angle=rough.angle + float(np.degrees(slopes[best])))
     paper = paper.grown(*np.where(farther, lines[:, 1], lines[:, 0]))
     return _with_whole_border(bed, paper), support.max(1)

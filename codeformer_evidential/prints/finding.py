@@ -6,7 +6,7 @@ import numpy as np
 from .edges import Bed, fit_edges
 from .ground import find_ground, shrunk
 from .outline import Outline
-from .pieces import directions, find_pieces
+from .pieces import directions, find_pieces, points_of
 
 _SIDE = 1800
 
@@ -17,7 +17,7 @@ def find_prints(pixels: np.ndarray) -> list[Outline]:
     Args:
         pixels: (H, W, 3) RGB, uint8 or uint16.
     """
-    found = [each for sheet in _lying_on(pixels) for each in _mounted_on(sheet, pixels)]
+    found = [each for sheet in _lying_on(pixels, 1) for each in _mounted_on(sheet, pixels)]
     if not found or (len(found) == 1 and _fills(found[0], pixels)):
         return [Outline.whole(pixels)]
     ordered: list[Outline] = []
@@ -49,19 +49,22 @@ def _mounted_on(sheet: Outline, pixels: np.ndarray) -> list[Outline]:
             each.height,
             each.angle + page.angle,
         )
-        for each in _lying_on(view)
+        for each in _lying_on(view, 2)
     ]
     return mounted if len(mounted) > 1 else [sheet]
 
 
-def _lying_on(pixels: np.ndarray) -> list[Outline]:
+def _lying_on(pixels: np.ndarray, fewest: int) -> list[Outline]:
     """None unless most of what lies on a plain ground is rectangular."""
     scan, factor = shrunk(pixels, _SIDE)
     if min(scan.shape[:2]) < 64 or not (ground := find_ground(scan)):
         return []
-    rough = [Outline.around(points, directions(points)[0]) for points in find_pieces(scan, ground)]
-    if not rough:
+    pieces = find_pieces(scan, ground)
+    if len(pieces) < fewest:
         return []
+    rough = [Outline.around(points, directions(points)[0]) for points in map(points_of, pieces)]
+    if len(rough) == 1 and _fills(rough[0], scan):
+        return [rough[0].scaled(factor)]
     distances = [
         cv2.distanceTransform((~each.mask(scan.shape)).view(np.uint8), cv2.DIST_L2, 3) for each in rough
     ]

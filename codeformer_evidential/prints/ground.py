@@ -29,8 +29,8 @@ def shrunk(pixels: np.ndarray, side: int) -> tuple[np.ndarray, int]:
 
 def largest(differences: np.ndarray) -> np.ndarray:
     """Of the last axis's three. NumPy reduces so short an axis slowly."""
-    red, green, blue = np.moveaxis(np.abs(differences), -1, 0)
-    return np.maximum(np.maximum(red, green), blue)
+    sizes = np.abs(differences)
+    return np.maximum(np.maximum(sizes[..., 0], sizes[..., 1]), sizes[..., 2])
 
 
 def find_ground(scan: np.ndarray) -> Ground | None:

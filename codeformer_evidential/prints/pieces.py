@@ -13,22 +13,38 @@ _SMALLEST = 0.04
 
 
 def find_pieces(scan: np.ndarray, ground: Ground) -> list[np.ndarray]:
-    """For each, the points of its rim."""
+    """For each, the (N, 2) pixels of its rim. There are none where little is straight."""
     apart = (largest(cv2.blur(scan, (3, 3)) - ground.colour) > ground.tolerance).view(np.uint8)
     smallest = _SMALLEST * max(apart.shape)
     shapes = [rim for rim in _rims(apart) if np.ptp(rim, axis=0).max() > smallest]
     # A scanner's frame, or the rim of a page, encloses the ground itself.
     filled = _drawn([rim for rim in shapes if cv2.contourArea(rim) < 0.9 * apart.size], apart.shape) | apart
-    pieces = [
-        part for rim in _solids(filled, smallest) for part in _parted(rim, scan, ground, apart, smallest)
-    ]
-    return [rim @ (1, 1j) + 0.5 + 0.5j for rim in _joined(pieces) if min(cv2.minAreaRect(rim)[1]) > smallest]
+    solids = _solids(filled, smallest)
+    if _straightness(solids, apart.shape, smallest) < 0.4:
+        return []
+    pieces = [part for rim in solids for part in _parted(rim, scan, ground, apart, smallest)]
+    return [rim for rim in _joined(pieces) if min(cv2.minAreaRect(rim)[1]) > smallest]
+
+
+def points_of(rim: np.ndarray) -> np.ndarray:
+    return rim @ (1, 1j) + 0.5 + 0.5j
 
 
 def _solids(mask: np.ndarray, smallest: float) -> list[np.ndarray]:
     """Dust, hairs and handwriting go."""
     solid = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((int(smallest / 10) * 2 + 1,) * 2, np.uint8))
     return [rim for rim in _rims(solid) if cv2.contourArea(rim) > smallest**2 / 4]
+
+
+def _straightness(rims: list[np.ndarray], shape: tuple[int, ...], smallest: float) -> float:
+    """The share of their length that is straight, the scan's frame aside. A sitter's outline has little."""
+    lengths = [0.0]
+    for rim in rims:
+        corners = cv2.approxPolyDP(rim, smallest / 10, closed=True)[:, 0]
+        for start, end in zip(corners, np.roll(corners, 1, 0), strict=True):
+            if min(*(start + end) / 2, *(shape[::-1] - (start + end) / 2)) > 3:
+                lengths.append(np.hypot(*(end - start)))
+    return sum(length for length in lengths if length > 2 * smallest) / (sum(lengths) + 1)
 
 
 def _rims(mask: np.ndarray) -> list[np.ndarray]:
@@ -57,7 +73,7 @@ def _parted(
     rim: np.ndarray, scan: np.ndarray, ground: Ground, apart: np.ndarray, smallest: float
 ) -> list[np.ndarray]:
     """Prints that nearly touch are joined by their shadows, but straight gutters run between them."""
-    points, mask = rim @ (1, 1j) + 0.5 + 0.5j, _drawn([rim], apart.shape)
+    points, mask = points_of(rim), _drawn([rim], apart.shape)
     covered = mask & cv2.morphologyEx(apart, cv2.MORPH_CLOSE, np.ones((7, 7), np.uint8))
     for angle in directions(points)[: 1 if _squareness(rim) > 0.95 else 6]:
         frame = Outline.around(points, angle).grown(4, 4, 4, 4)

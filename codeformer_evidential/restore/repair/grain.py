@@ -1,16 +1,28 @@
-"""Removing grain, JPEG blocks and halftone dots, and enlarging what is left."""
+"""Removing grain, JPEG blocks, halftone dots and a paper's pattern, and enlarging what is left."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
-from torch import Tensor
+import torch
 
-from ...media.picture import resize
+from ...core.console import UNHEARD, Monitor
+from ...media.picture import Picture, resize
 from ...models.repair import GrainNetworks
+from ...prints import Outline, find_prints, picture_in
+from ..settings import Settings
+from ..step import Change, Step
+from . import paper
 from .tiles import Bundled, as_pixels, is_grey, patches, tiles
 
 _PATCH = 96
-_CONTEXT = 64
-_DETAIL_CONTEXT = 32
+_CONTEXT = 32
+
+_LARGE = 1_500_000
+"""Pixels. A larger scan has more of them to each detail, and gets the quick networks."""
 
 _FAINT = (0.2, 0.15, 0.1)
 """Levels of grain, JPEG loss and halftone. A photo below all three is left as it is."""
@@ -18,45 +30,98 @@ _FAINT = (0.2, 0.15, 0.1)
 _PLAIN = (0.42, 0.55, 0.25)
 """A photo above any of these looks as if it needs the repair."""
 
-
-def noise_levels(networks: Bundled[GrainNetworks], pixels: np.ndarray, across: int) -> Tensor:
-    """(3,): the median over some patches, so that neither a texture nor a blank margin decides."""
-    with networks.running() as network:
-        levels = network.estimator(networks.tensor(patches(pixels, _PATCH, across)))
-    return levels.quantile(0.5, dim=0).clamp(min=0)
+_PLAIN_WAVE = 1.5
 
 
-def _exceed(levels: Tensor, limits: tuple[float, ...]) -> bool:
-    return not bool((levels <= levels.new_tensor(limits)).all())
+class Denoise(Step):
+    name, takes_video = "grain", False
+
+    def __init__(self, network: Bundled[GrainNetworks]) -> None:
+        self.network = network
+
+    def recipe(self, settings: Settings) -> Any:
+        if self.name not in settings.repairs:
+            return None
+        return {"weights": self.network.sha256, "strength": settings.grain_strength}
+
+    def needed(self, picture: Picture, settings: Settings) -> bool:
+        return any(
+            (self._levels(inner, 3) > _PLAIN).any()
+            or any(high > _PLAIN_WAVE for _, high in paper.find_waves(inner))
+            for _, inner in _prints(picture.pixels)
+        )
+
+    def apply(self, picture: Picture, settings: Settings, monitor: Monitor) -> Change:
+        pixels, strength = picture.pixels, settings.grain_strength
+        for outline, inner in _prints(pixels) if strength else ():
+            waves = paper.find_waves(inner)
+            levels = self._levels(inner, 5, waves)
+            if waves or (levels > _FAINT).any():
+                pixels = pixels.copy() if pixels is picture.pixels else pixels
+                inside = outline.mask(pixels.shape).view(np.uint8)
+                left, top, width, height = cv2.boundingRect(inside)
+                box = np.s_[top : top + height, left : left + width]
+                for kept, clean in self._cleaned(picture.pixels[box], levels, waves, monitor):
+                    clean = cv2.addWeighted(clean, strength, picture.pixels[box][kept], 1 - strength, 0)
+                    cv2.copyTo(clean, inside[box][kept], pixels[box][kept])
+        return Change(replace(picture, pixels=pixels))
+
+    def _levels(self, pixels: np.ndarray, across: int, waves: paper.Waves = ()) -> np.ndarray:
+        """(3,): the median over some patches, so that neither a texture nor a blank margin decides."""
+        parts = patches(pixels, _PATCH, across)
+        parts = np.stack([paper.without_waves(part, waves) for part in parts]) if waves else parts
+        with self.network.running() as network:
+            return np.median(network.estimator(self.network.tensor(parts)).cpu().numpy(), 0).clip(min=0)
+
+    def _cleaned(
+        self, pixels: np.ndarray, levels: np.ndarray, waves: paper.Waves, monitor: Monitor
+    ) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+        grey, quick = is_grey(pixels), pixels[..., 0].size > _LARGE
+        for tile in tiles(
+            pixels.shape, paper.CONTEXT if waves else _CONTEXT, partial(monitor.advance, self.name)
+        ):
+            seen = paper.without_waves(pixels[tile.seen], waves) if waves else pixels[tile.seen]
+            if not (levels > _FAINT).any():
+                yield tile.kept, seen[tile.within()]
+                continue
+            with self.network.running() as network:
+                scan = self.network.tensor(replace(tile, seen=np.s_[:, :]).read(seen))
+                output = network.denoise(scan, torch.from_numpy(levels[None]).to(scan), quick)
+                values = tile.crop(output.mean(1, True).expand_as(output) if grey else output)
+            yield tile.kept, as_pixels(values, pixels)
 
 
-def looks_grainy(networks: Bundled[GrainNetworks], pixels: np.ndarray) -> bool:
-    return _exceed(noise_levels(networks, pixels, 3), _PLAIN)
+def _prints(pixels: np.ndarray) -> Iterator[tuple[Outline, np.ndarray]]:
+    """Each print, and an upright part of its picture to measure."""
+    for outline in find_prints(pixels):
+        corners = picture_in(pixels, outline).corners
+        (left, right), (top, bottom) = (
+            np.sort(each)[1:3].clip(0).astype(int) for each in (corners.real, corners.imag)
+        )
+        yield outline, pixels[top : bottom + 1, left : right + 1]
 
 
-def denoise(networks: Bundled[GrainNetworks], pixels: np.ndarray) -> np.ndarray:
-    levels = noise_levels(networks, pixels, 5)
-    if not _exceed(levels, _FAINT):
-        return pixels
-    result, grey = np.empty_like(pixels), is_grey(pixels)
-    with networks.running() as network:
-        for tile in tiles(pixels.shape, _CONTEXT):
-            output = network.denoise(networks.tensor(tile.read(pixels)), levels[None])
-            result[tile.kept] = as_pixels(tile.crop(output.mean(1, True) if grey else output), pixels)
-    return result
-
-
-def enlarge(networks: Bundled[GrainNetworks], pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def enlarge(
+    networks: Bundled[GrainNetworks], pixels: np.ndarray, size: tuple[int, int], monitor: Monitor = UNHEARD
+) -> np.ndarray:
     """To (width, height): the network doubles the size, and bicubic interpolation does any more."""
     height, width = pixels.shape[:2]
     if size[0] <= width and size[1] <= height:
         return pixels.copy() if size == (width, height) else resize(pixels, size)
     result = cv2.resize(pixels, (2 * width, 2 * height), interpolation=cv2.INTER_CUBIC)
-    with networks.running() as network:
-        for tile in tiles(pixels.shape, _DETAIL_CONTEXT):
-            detail = network.detail(networks.tensor(tile.read(pixels))).mul_(np.iinfo(pixels.dtype).max / 2)
-            rows, columns = (slice(2 * span.start, 2 * span.stop) for span in tile.kept)
-            steps = cv2.merge([tile.crop(detail.round_(), 2).astype(np.int16)] * 3)
-            depth = cv2.CV_8U if pixels.dtype == np.uint8 else cv2.CV_16U
-            result[rows, columns] = cv2.add(result[rows, columns], steps, dtype=depth)
+    depth = cv2.CV_8U if pixels.dtype == np.uint8 else cv2.CV_16U
+    for tile in tiles(pixels.shape, _CONTEXT, partial(monitor.advance, "enlarge")):
+        with networks.running() as network:
+            detail = network.detail(networks.tensor(tile.read(pixels)), height * width > _LARGE)
+            steps = tile.crop(detail.mul_(np.iinfo(pixels.dtype).max / 2).round_(), 2).astype(np.int16)
+        rows, columns = (slice(2 * span.start, 2 * span.stop) for span in tile.kept)
+        result[rows, columns] = cv2.add(result[rows, columns], cv2.merge([steps] * 3), dtype=depth)
     return result if size == (2 * width, 2 * height) else resize(result, size, cv2.INTER_CUBIC)
+
+
+def denoise(network: Bundled[GrainNetworks], pixels: np.ndarray, *_: Any) -> np.ndarray:
+    return Denoise(network).apply(Picture(pixels), Settings(), UNHEARD).picture.pixels
+
+
+def looks_grainy(network: Bundled[GrainNetworks], pixels: np.ndarray) -> bool:
+    return Denoise(network).needed(Picture(pixels), Settings())
