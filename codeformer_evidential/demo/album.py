@@ -23,10 +23,10 @@ from .scratch import ExpiredError
 from .uploads import arranged, is_picture
 from .workspace import Choices, Visit, Workspace
 
-ARCHIVE, _PHOTOS, RESULTS = "restored-photos.zip", "photos", "results"
+_PHOTOS, RESULTS = "photos", "results"
 
 
-@dataclass(kw_only=True, slots=True)
+@dataclass(kw_only=True, slots=True, eq=False)
 class Job:
     number: int
     folder: Path
@@ -41,9 +41,17 @@ class Job:
     under_way: dict[str, str] = field(default_factory=dict)
     """Each photo's stage."""
 
-    error: str = ""
+    failures: list[str] = field(default_factory=list)
     lines: list[Record] = field(default_factory=list)
     """Of the photos that were finished when it last ended."""
+
+    @property
+    def running(self) -> bool:
+        return not self.ended.is_set()
+
+    @property
+    def archive(self) -> Path:
+        return self.folder / "restored-photos.zip"
 
     @property
     def unfinished(self) -> list[str]:
@@ -93,19 +101,19 @@ class Albums:
 
     def go_on(self, visitor: str, entry: str) -> None:
         with self._lock:
-            if (job := self.job(visitor, entry)).ended.is_set() and job.use():
+            if not (job := self.job(visitor, entry)).running and job.use():
                 self._begin(visitor, job)
 
     def archive(self, visitor: str, entry: str) -> Path:
-        if not (job := self.job(visitor, entry)).ended.is_set():
+        if (job := self.job(visitor, entry)).running:
             raise InputError(f"Album {job.number} is under way. Its zip is made when it ends or is stopped.")
-        return self._workspace.scratch.find(visitor, entry, ARCHIVE)
+        return self._workspace.scratch.find(visitor, entry, job.archive.name)
 
     def _begin(self, visitor: str, job: Job) -> None:
-        if not all(other.ended.is_set() for other in self.of(visitor)):
+        if any(other.running for other in self.of(visitor)):
             raise InputError("Another album of yours is under way. Wait for it, or stop it.")
-        job.done, job.error, job.under_way = 0, "", {}
-        remove_file(job.folder / ARCHIVE, PRIVATE)
+        job.done, job.failures, job.under_way = 0, [], {}
+        remove_file(job.archive, PRIVATE)
         job.stop.clear()
         job.ended.clear()
         threading.Thread(target=self._run, args=[visitor, job]).start()
@@ -120,11 +128,12 @@ class Albums:
                     if not self._workspace.scratch.closing.is_set():
                         self._pack(job)
         except CodeFormerError as error:
-            job.error = str(error)
+            job.failures.insert(0, str(error))
         except Exception as error:
             logging.getLogger(__name__).exception("An album failed.")
-            job.error = f"Unexpected {type(error).__name__}: {first_line(error)}"
+            job.failures.insert(0, f"Unexpected {type(error).__name__}: {first_line(error)}")
         finally:
+            job.failures = [*map(self._workspace.scratch.public, job.failures)]
             job.ended.set()
 
     def _restore(self, job: Job) -> None:
@@ -155,10 +164,15 @@ class Albums:
         if waiting := set(job.photos) - {line["input"] for line in lines}:
             write_report(job.folder, lines, waiting)
             files[REPORT] = job.folder / REPORT
-        with new_file(job.folder / ARCHIVE, PRIVATE) as partial, zipfile.ZipFile(partial, "w") as archive:
+        with new_file(job.archive, PRIVATE) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, path in sorted(files.items()):
                 if name in (MANIFEST, REPORT):
                     archive.writestr(name, self._workspace.scratch.public(path.read_bytes().decode()))
                 else:
                     archive.write(path, name)
         job.lines = [line for line in lines if line["error"] != INTERRUPTED]
+        errors = ((line["input"], line["error"]) for line in job.lines if line["error"])
+        job.done, job.failures = (
+            len(job.lines),
+            [text if name in text else f"{name}: {text}" for name, text in errors],
+        )

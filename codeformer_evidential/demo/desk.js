@@ -75,7 +75,7 @@ const desk = (() => {
       await released;
       if (stale) continue;
       answer = reply;
-      if (reply.slots) slots = { ...reply.slots, needs: reply.needs };
+      if (reply.slots) slots = reply.slots;
       if (reply.slots) viewer.answered();
       wait(page, reply.progress);
     }

@@ -3,8 +3,6 @@
 import asyncio
 import secrets
 from functools import partial
-from pathlib import Path
-from string import Template
 
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.sessions import SessionMiddleware
@@ -14,12 +12,12 @@ from starlette.routing import request_response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..batch.report.page import asset
+from .views import TEMPLATES
 
 ANONYMOUS = "anonymous"
 """The visitor that a program with no cookie is, where there is no password."""
 
 _COOKIE_SECONDS, _LONGEST_FORM, _SECONDS_A_GUESS = 30 * 24 * 3600, 4096, 1
-_LOGIN = Template(Path(__file__).with_name("login.html").read_text(encoding="utf-8"))
 
 
 class Gate:
@@ -56,11 +54,9 @@ class Gate:
         if path == "/login":
             app = self._login
         elif self._password and not visitor:
-            note = '<p class="note bad" role="alert">That is not the password.</p>'
-            page = _LOGIN.substitute(
-                style=asset("common.css"),
-                root="../" * (path.count("/") - 1),
-                note=note * ("wrong" in request.query_params),
+            root, wrong = "../" * (path.count("/") - 1), "wrong" in request.query_params
+            page = TEMPLATES.get_template("login.html").render(
+                style=asset("common.css"), root=root, wrong=wrong
             )
             app = HTMLResponse(page, 401, {"cache-control": "no-store"})
         request.state.visitor = visitor or ANONYMOUS

@@ -1,26 +1,40 @@
 """One photo, restored or audited: what the page shows of a state, and the files that it gives."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
+from ..batch.report.wording import UNCALIBRATED_NOTE, legend
 from ..core.console import Monitor
 from ..core.errors import InputError, SettingsError
 from ..faces import Detection
 from ..media import Metadata, Picture
 from ..media.masks import read_mask
+from ..media.writing import write_into
+from ..restore import wording
 from ..restore.heatmaps import OPACITY, photo_heatmap
 from ..restore.results import Face, Layer, Result
-from . import marks, pictures, views
+from . import pictures
 from .brush import MASKS, Painting, painting_of
 from .command import as_argument, command
+from .controls import PRINT
 from .errands import Answer
 from .scratch import file_name
 from .state import number_at
+from .views import counted, slots
 from .workspace import Choices, Visit
 
 ALTERNATIVES = 4
+
+_LAYERS: dict[Layer, str] = {
+    "risk": "Risk of error",
+    "invented": "Invented detail",
+    "vacuity": "Lack of evidence (vacuity)",
+    "dissonance": "Conflict (dissonance)",
+}
 
 _CODES_ALONE: dict[str, Any] = {"fidelity_weight": 0, "strength": 1, "keep_sharp": False, "cautious": False}
 
@@ -44,43 +58,50 @@ class OnePhoto:
     def view(self, monitor: Monitor) -> Answer:
         state, auditing = self.state, self.state.tab == "audit"
         if not (state.before and state.after if auditing else state.photo):
-            return {"slots": {"message": views.WELCOME[state.tab]}} | self._command(self.choices)
+            return {"slots": slots("welcome", tab=state.tab), "command": self._command(self.choices)[0]}
         made = self._made(monitor)
-        result, found, (layers, layer) = made.result, made.found, self._layers(made.result)
-        calibrated = self.workspace.restorers[self.choices.weights].calibrated
-        boxes = {face.number: face.box for face in result.faces} | {n: d.box for n, d in enumerate(found)}
-        compared = None if auditing else self._alternatives(made, monitor)
+        result, (offered, layer) = made.result, self._layers(made.result)
         codes = self._codes(made, monitor) if state.view == "codes" and not auditing else None
-        with monitor.stage("draw"):
-            notes = "".join(views.note(self.workspace.scratch.public(text), "plain") for text in result.notes)
-            places = "" if auditing else marks.doubtful(result, state.edits.strokes)
-            slots = {
-                "message": views.summary(result, len(boxes), auditing) + notes + views.suggestion(made.needs),
-                "pictures": codes or pictures.frames(result, boxes, state, layer, made.painting),
-                "layers": views.layer_choice(layers, layer),
-                "legend": views.layer_legend(result, state, layer, calibrated),
-                "downloads": views.downloads(result, made.choices.saving.format, auditing),
-                "details": places + views.gallery(result, found, layer, compared, monitor),
-            }
-        return {"slots": slots} | self._command(made.choices)
+        line, files = self._command(made.choices)
+        faces = list(pictures.faces(result, made.found, layer, monitor))
+        shown = slots(
+            "photo",
+            result=result,
+            auditing=auditing,
+            verdict=_verdict(result, len(faces), auditing),
+            notes=map(self.workspace.scratch.public, result.notes),
+            advice=made.needs,
+            labels=PRINT,
+            codes=codes,
+            frames={} if codes else pictures.frames(result, state, layer, made.painting),
+            faces=faces,
+            others=self._alternatives(made, monitor),
+            places=list(pictures.doubtful(result)),
+            decided=not auditing and any(stroke.outlines for stroke in state.edits.strokes[-1:]),
+            offered=offered,
+            layer=layer,
+            legend=legend(layer, self.workspace.restorers[self.choices.weights].calibrated, state.opacity),
+            format=made.choices.saving.format,
+            files=files,
+            masks={name: word for name, word in MASKS.items() if getattr(made.choices.settings, name)},
+        )
+        return {"slots": shown, "command": line}
 
     def file(self, wanted: str, monitor: Monitor) -> Path:
         """`wanted` is `restored`, `heatmap`, or a mask's setting."""
         made = self._made(monitor)
         if wanted in MASKS and (mask := getattr(made.choices.settings, wanted)):
             return Path(mask)
-        with monitor.stage("write"):
-            match wanted:
-                case "restored":
-                    data = pictures.encoded(
-                        made.result.picture, suffix := made.choices.saving.format, monitor
-                    )
-                case "heatmap":
-                    picture = heatmap_picture(made.result, self._layers(made.result)[1], self.state.opacity)
-                    data = pictures.encoded(picture, suffix := "png", monitor)
-                case _:
-                    raise InputError("There is no such file.")
-            return self._keep(made.path, f"{wanted}.{suffix}", data)
+        file, advance = io.BytesIO(), partial(monitor.advance, "write")
+        match wanted:
+            case "restored":
+                write_into(file, made.result.picture, suffix := made.choices.saving.format, advance)
+            case "heatmap":
+                picture = heatmap_picture(made.result, self._layers(made.result)[1], self.state.opacity)
+                write_into(file, picture, suffix := "png", advance)
+            case _:
+                raise InputError("There is no such file.")
+        return self._keep(made.path, f"{wanted}.{suffix}", file.getvalue())
 
     def _keep(self, photo: Path, ending: str, data: bytes) -> Path:
         return self.workspace.scratch.keep(self.visit.visitor, download_name(photo.name, ending), data)
@@ -104,46 +125,41 @@ class OnePhoto:
         needs = () if "auto" in repairs else [name for name in photo.needs if name not in repairs]
         return _Made(path=path, choices=choices, found=found, result=result, painting=painting, needs=needs)
 
-    def _layers(self, result: Result) -> tuple[list[Layer], Layer]:
+    def _layers(self, result: Result) -> tuple[dict[Layer, str], Layer]:
         """Those that it has, and the one to show. Only the faces of some networks have all."""
-        layers = [
-            layer
-            for layer in views.LAYERS
-            if all(getattr(face, layer) is not None for face in result.faces)
-            and (result.faces or layer in ("risk", "invented"))
-        ]
+        names = _LAYERS if result.faces else ("risk", "invented")
+        layers = {n: _LAYERS[n] for n in names if all(getattr(face, n) is not None for face in result.faces)}
         return layers, self.state.layer if self.state.layer in layers else "risk"
 
     def _variant(self, made: _Made, number: int, purpose: str, monitor: Monitor, **changes: Any) -> Face:
         settings = replace(made.result.settings, **_CODES_ALONE, **changes, faces={})
         return self.workspace.photo(made.path, made.choices).variant(number, purpose, settings, monitor)
 
-    def _alternatives(self, made: _Made, monitor: Monitor) -> tuple[int, str] | None:
+    def _alternatives(self, made: _Made, monitor: Monitor) -> tuple[int, bytes] | None:
         if (number := number_at(self.state.edits.alternatives_of, made.found)) is None:
             return None
         try:
             draws: dict[str, Any] = {"alternatives": ALTERNATIVES, "top_t": 1, "vacuity_threshold": 0.0}
             return number, pictures.alternatives(self._variant(made, number, "draws", monitor, **draws))
         except SettingsError:
-            return number, views.note("These weights cannot draw other faces.")
+            return number, b""
 
-    def _codes(self, made: _Made, monitor: Monitor) -> str:
+    def _codes(self, made: _Made, monitor: Monitor) -> pictures.Card | str:
         if not made.found or any(face.vacuity is None for face in made.result.faces):
-            return views.note("These weights have no codes." if made.found else "There is no face to show.")
+            return "These weights have no codes." if made.found else "There is no face to show."
         number = number_at(self.state.edits.codes_of, made.found) or 0
         best = self._variant(made, number, "one code", monitor, top_t=1, vacuity_threshold=0.0)
         blend = self._variant(made, number, "blend", monitor)
-        return pictures.codes(best, blend, made.found, made.result.settings)
+        return pictures.codes(best, blend, made.result.settings)
 
-    def _command(self, choices: Choices) -> Answer:
-        """A browser tells the name of an upload, but not its folder."""
+    def _command(self, choices: Choices) -> tuple[str, list[str]]:
+        """With the files that must lie where it is run: a browser tells an upload's name, but not its folder."""
         state, photo = self.state, self.state.photo
-        masks = {name: Path(path).name for name in MASKS if (path := getattr(choices.settings, name))}
         if state.tab == "audit":
             before = state.before.name if state.before else "photo.jpg"
             after = state.after.name if state.after else "result.png"
             files = [f"before/{before}", f"after/{after}"] if before == after else [before, after]
-            words = [
+            words = (
                 "audit",
                 "--before",
                 as_argument(files[0]),
@@ -151,15 +167,39 @@ class OnePhoto:
                 as_argument(files[1]),
                 "-o",
                 "audit",
-            ]
-        elif photo and photo.is_example:
-            source = str(self.visit.path(photo)) if self.visit.local else f"examples/{photo.name}"
-            files, words = [], ["restore", "-i", source, "-o", "results"]
-        else:
-            files = [photo.name] if photo else []
-            words = ["restore", "-i", as_argument(photo.name if photo else "photo.jpg"), "-o", "results"]
+            )
+            return command(self.visit, choices, *words), files
+        source, files = (photo.name, [photo.name]) if photo else ("photo.jpg", [])
+        if photo and photo.is_example:
+            source, files = str(self.visit.path(photo)) if self.visit.local else f"examples/{source}", []
+        masks = {name: Path(path).name for name in MASKS if (path := getattr(choices.settings, name))}
         named = choices.but(**{name: as_argument(file) for name, file in masks.items()})
-        return {"command": command(self.visit, named, *words), "needs": views.command_needs(files, masks)}
+        return command(self.visit, named, "restore", "-i", as_argument(source), "-o", "results"), [
+            *files,
+            *masks.values(),
+        ]
+
+
+def _verdict(result: Result, found: int, auditing: bool) -> tuple[str, str]:
+    """The sentences above the picture, and their tone."""
+    record = result.record()
+    changed = [face for face in record["faces"] if not face["untouched"]]
+    worst, tone = (
+        min(changed, key=wording.riskiest_first, default=None),
+        wording.VERDICTS[wording.kind_of_photo(record)].tone,
+    )
+    text = f"{counted(found, 'face')} found, {len(changed)} {'audited' if auditing else 'restored'}."
+    if result.repairs or result.doubtful:
+        text = result.summary
+    elif worst and worst["calibrated"]:
+        who = "It is" if len(changed) == 1 else f"The least certain, face {worst['number']}, is"
+        text += f" {who} {worst['grade']}. {wording.VERDICTS[worst['grade']].advice}"
+    if worst and not worst["calibrated"]:
+        return f"{text} {UNCALIBRATED_NOTE}", tone
+    if warned := sum(bool(face["warnings"]) for face in changed):
+        # A warning says that the grade itself may be too kind.
+        return f"{text} See the warning{'s' * (warned > 1)} below.", "fair" if tone == "good" else tone
+    return text, tone
 
 
 def _check_fillable(mask: str) -> None:

@@ -1,6 +1,6 @@
 """The whole page: three tabs that share one viewer and one settings panel.
 
-Gradio lays it out and holds the settings. `desk.js` owns the state, and fills each `data-slot` from `routes`.
+Gradio lays it out and holds the settings. `desk.js` owns the state, and fills the slots from `routes`.
 """
 
 import os
@@ -14,9 +14,8 @@ from ..core.files import shipped
 from ..media import read_picture
 from .api import add_api
 from .controls import IN_THE_PAGE, add_controls
-from .pictures import image
 from .state import EXAMPLES
-from .views import small
+from .views import slots
 from .workspace import Workspace
 
 
@@ -60,44 +59,34 @@ THEME = gr.themes.Base(
 )
 
 _TITLE = "Evidential CodeFormer"
-
-_STATUS = """<div id="status"><p id="notice" class="note bad" role="alert" hidden></p>
-<div id="waiting" hidden><span role="status"></span><progress aria-label="Progress"></progress></div></div>
-<div data-slot="sign"></div><div id="message" data-slot="message" role="status"></div>"""
-
-_COMMAND = """<div><label for="line">The same on the command line</label><button data-copy>Copy</button>
-<textarea id="line" rows="4" readonly placeholder="It follows the picture."></textarea>
-<div data-slot="needs"></div></div>"""
+_TABS = {"photo": "One photo", "album": "Many photos", "audit": "Audit"}
 
 
 def build_page(workspace: Workspace) -> gr.Blocks:
     analytics = os.environ.get("GRADIO_ANALYTICS_ENABLED") == "True"
-    choosers = {
-        "photo": (
-            "One photo",
-            _chooser("photo", "Your photo", "a photo, with its recipe if it has one,") + _examples(),
-        ),
-        "album": ("Many photos", _chooser("photos", "Your photos", "files") + '<div data-slot="tray"></div>'),
-        "audit": ("Audit", _chooser("before", "The original") + _chooser("after", "Another tool's result")),
-    }
+    # Gradio's own examples would be re-encoded, and their copies swept away.
+    examples = [
+        (name, title, jpeg(reduced(read_picture(shipped("examples") / name), 160)))
+        for name, title in EXAMPLES.items()
+    ]
+    parts = slots("page", examples=examples)
     with gr.Blocks(title=_TITLE, analytics_enabled=analytics, fill_width=True) as page:
         with gr.Column(elem_id="page"):
             _html(f'<h1>{_TITLE}</h1><p class="lead">Restore old faces, and see which parts are a guess.</p>')
             with gr.Column(elem_id="layout"):
                 with gr.Tabs(elem_id="tabs") as tabs:
-                    for name, (label, chooser) in choosers.items():
+                    for name, label in _TABS.items():
                         with gr.Tab(label, id=name, render_children=True) as tab:
-                            _html(f'<div class="choosers">{chooser}</div>')
+                            _html(f'<div class="choosers">{parts[name]}</div>')
                         tab.select(None, js=f"() => desk.select('{name}')", **IN_THE_PAGE)
-                _html(_STATUS)
+                _html(parts["status"])
                 # On a phone, the stage stays in view for as long as the rest of this column does.
                 with gr.Column(elem_id="bench"):
-                    _html(_own("stage.html"), "stage")
-                    _html(_own("tools.html"), "tools")
+                    _html(parts["stage"], "stage")
+                    _html(parts["below"], "tools")
                     with gr.Column(elem_id="settings", min_width=0):
                         add_controls(workspace, page)
-                        _html(_COMMAND, "command")
-                        _html('<div data-slot="terms"></div>')
+                        _html(parts["command"], "command")
                 _html('<div data-slot="details"></div>', "details")
         page.load(
             None, None, tabs, js="() => ({ __type__: 'update', selected: desk.state.tab })", **IN_THE_PAGE
@@ -108,22 +97,3 @@ def build_page(workspace: Workspace) -> gr.Blocks:
 
 def _html(markup: str, name: str | None = None) -> None:
     gr.HTML(markup, js_on_load="desk.draw()", apply_default_css=False, elem_id=name)
-
-
-def _chooser(name: str, label: str, several: str = "") -> str:
-    return (
-        f'<label class="chooser" id="{name}"><input type="file" name="{name}" {"multiple" * bool(several)}>'
-        f'<span><b>{label}</b> <span class="name" data-name="{name}"></span></span>'
-        f"<small>Drop {several or 'a file'} here, or click to choose</small></label>"
-    )
-
-
-def _examples() -> str:
-    """Gradio's own would be re-encoded, and their copies swept away."""
-    buttons = (
-        f'<button data-example="{name}" title="{title}">'
-        f"{image(jpeg(reduced(read_picture(shipped('examples') / name), 160)), title)}</button>"
-        for name, title in EXAMPLES.items()
-    )
-    caption = small("Or try an example: public-domain portraits, damaged on purpose.")
-    return f'<div id="examples">{"".join(buttons)}{caption}</div>'

@@ -1,86 +1,91 @@
-"""A result's pictures, as HTML that carries them: an answer is whole, and nothing in it can expire."""
+"""A result's pictures. The HTML carries them: an answer is whole, and nothing in it can expire."""
 
-import io
-import json
-from base64 import b64encode
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 
-from ..batch.report.previews import jpeg, provenance_xmp, reduced, rgb_profile
+from ..batch.report.previews import face_strip, jpeg, provenance_xmp, reduced, rgb_profile
 from ..core.console import Monitor
-from ..faces import Detection
-from ..media import Picture
+from ..faces import Detection, crop_face, fit_alignment
+from ..media import to_uint8
 from ..media.picture import resize
-from ..media.writing import write_into
 from ..restore.heatmaps import photo_heatmap
 from ..restore.results import Face, Layer, Result
 from ..restore.settings import Box, Settings
 from .brush import Painting
 from .state import State
 
-FACE_SIDE, MOST_PLACES = 320, 24
-_SHOWN_SIDE, _ZOOMED_SIDE, _HEATMAP_SIDE = 1600, 4800, 1200
-_MIXED = np.array([255, 176, 0], np.uint8)
+_FACE_SIDE, _PLACE_SIDE, _SHOWN_SIDE, _ZOOMED_SIDE, _HEATMAP_SIDE = 320, 192, 1600, 4800, 1200
+_MOST_PLACES, _LEAST_ROUND_A_MARK, _AMBER = 24, 48, (255, 176, 0)
+
+Card = dict[str, Any]
+"""What `photo.html` shows of one face or place."""
 
 
-def image(data: bytes, description: str, kind: str = "jpeg") -> str:
-    return (
-        f'<img alt="{description}" decoding="sync" src="data:image/{kind};base64,{b64encode(data).decode()}">'
-    )
-
-
-def encoded(picture: Picture, format: str, monitor: Monitor) -> bytes:
-    write_into(file := io.BytesIO(), picture, format, partial(monitor.advance, "write"))
-    return file.getvalue()
-
-
-def box_of(box: Box) -> str:
-    """What a button sends back to name a face."""
-    return json.dumps([float(side) for side in box])
-
-
-def frames(
-    result: Result, boxes: Mapping[int, Box], state: State, layer: Layer, painting: Painting | None
-) -> str:
-    """The photo and its heatmap, as far as the view shows them. `viewer.js` moves their sheets."""
-    side, xmp = _ZOOMED_SIDE if state.zoomed else _SHOWN_SIDE, provenance_xmp(result)
-    numbers, parts = _numbers(result, boxes), []
-    brushing = painting if state.view == "brush" else None
+def frames(result: Result, state: State, layer: Layer, painting: Painting | None) -> dict[str, bytes]:
+    """The photo and its heatmap, as far as the view shows them."""
+    side, xmp, shown = _ZOOMED_SIDE if state.zoomed else _SHOWN_SIDE, provenance_xmp(result), {}
     if state.view != "heatmap":
         pixels = reduced(result.picture, side)
         size, profile = (pixels.shape[1], pixels.shape[0]), rgb_profile(result.source)
-        after = image(jpeg(pixels, profile, xmp), "After")
-        if brushing:
-            marks = image(brushing.overlay(result.invented, size), "The marked areas", "png")
-            sheets = _sheet(after) + _sheet(marks, "marks") + _sheet(_places(result))
-            parts.append(f'<div id="canvas" class="frame">{sheets}</div>')
+        shown["after"] = jpeg(pixels, profile, xmp)
+        if painting and state.view == "brush":
+            return shown | {"marks": painting.overlay(result.invented, size)}
+        shown["before"] = jpeg(resize(reduced(result.source, side), size, cv2.INTER_CUBIC), profile)
+    heatmap = photo_heatmap(result, layer, state.opacity, False, _HEATMAP_SIDE if shown else _SHOWN_SIDE)
+    return shown | {"heatmap": jpeg(heatmap, xmp=xmp)}
+
+
+def faces(result: Result, found: Sequence[Detection], layer: Layer, monitor: Monitor) -> Iterator[Card]:
+    """Every face by number. One that was not chosen has no `record`. A button names a face by its `box`."""
+    chosen, (width, height) = {face.number: face for face in result.faces}, result.source.size
+    for number in sorted({*chosen, *range(len(found))}):
+        monitor.advance("draw", 0, None)
+        if face := chosen.get(number):
+            strip = jpeg(face_strip(face, _FACE_SIDE, [layer]), xmp=provenance_xmp(result))
         else:
-            before = image(
-                jpeg(resize(reduced(result.source, side), size, cv2.INTER_CUBIC), profile), "Before"
-            )
-            halves = f'<div class="before">{_sheet(before)}</div>{_sheet(after)}<div class="handle"></div>'
-            parts.append(f'<div id="comparison" class="frame">{halves}{numbers}</div>')
-    if not brushing:
-        heatmap = photo_heatmap(result, layer, state.opacity, False, _HEATMAP_SIDE if parts else _SHOWN_SIDE)
-        sheet = _sheet(image(jpeg(heatmap, xmp=xmp), "Where it guessed"))
-        parts.append(f'<div id="heatmap" class="frame">{sheet}{"" if parts else numbers}</div>')
-    width, height = result.source.size
-    return f'<div class="frames" style="--ratio:{width / height:.5f}">{"".join(parts)}</div>'
+            crop = crop_face(result.source.pixels, fit_alignment(found[number].landmarks))
+            strip = jpeg(resize(crop, (_FACE_SIDE, _FACE_SIDE)))
+        left, top, right, _ = box = [float(side) for side in (face or found[number]).box]
+        forehead = f"--left:{(left + right) / 2 / width:.2%};--top:{top / height:.2%}"
+        yield {
+            "number": number,
+            "box": box,
+            "forehead": forehead,
+            "strip": strip,
+            "record": face and face.record(),
+        }
 
 
-def alternatives(face: Face) -> str:
-    row = np.hstack([resize(other, (FACE_SIDE, FACE_SIDE)) for other in face.alternatives])
-    return (
-        f'<figure class="face others">{image(jpeg(row), f"Other plausible versions of face {face.number}")}'
-        "<figcaption>Other faces that the model finds plausible, drawn at fidelity 0. "
-        "Whatever differs between them is a guess.</figcaption></figure>"
-    )
+def doubtful(result: Result) -> Iterator[Card]:
+    """The largest marks, each plain and outlined in the user's own pixels. A click paints its `outlines`."""
+    for box in result.doubtful[:_MOST_PLACES]:
+        assert result.doubted is not None
+        left, top, right, bottom = map(int, box)
+        _, patches, sizes, _ = cv2.connectedComponentsWithStats(
+            result.doubted[top:bottom, left:right].view(np.uint8)
+        )
+        own = patches == 1 + sizes[1:, 2:4].prod(1).argmax()  # Other marks may reach into its box.
+        found = cv2.findContours(own.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        outlines = [each[:, 0] + (left, top) for each in found]
+        side = max(_LEAST_ROUND_A_MARK, 3 * max(own.shape) // 2)
+        x, y = max(0, (left + right - side) // 2), max(0, (top + bottom - side) // 2)
+        part, zoom = to_uint8(result.source.pixels[y : y + side, x : x + side]), _PLACE_SIDE / side
+        plain = resize(part, (max(1, round(part.shape[1] * zoom)), max(1, round(part.shape[0] * zoom))))
+        lines = [((each - (x, y) + 0.5) * zoom).astype(np.int32) for each in outlines]
+        pair = jpeg(
+            np.hstack([plain, cv2.polylines(plain.copy(), lines, True, _AMBER)]), rgb_profile(result.source)
+        )
+        yield {"inset": _inset(box, result), "pair": pair, "outlines": [each.tolist() for each in outlines]}
 
 
-def codes(best: Face, blend: Face, found: Sequence[Detection], settings: Settings) -> str:
+def alternatives(face: Face) -> bytes:
+    return jpeg(np.hstack([resize(other, (_FACE_SIDE, _FACE_SIDE)) for other in face.alternatives]))
+
+
+def codes(best: Face, blend: Face, settings: Settings) -> Card:
     """A face at fidelity 0, from each cell's best code and from the blend of GRED's Eq. 27."""
     top_t, threshold = settings.top_t or 1, settings.vacuity_threshold or 0
     assert blend.vacuity is not None
@@ -90,47 +95,14 @@ def codes(best: Face, blend: Face, found: Sequence[Detection], settings: Setting
         "Your photo": best.crop,
         "One code a cell": best.restored,
         f"The top {top_t} mixed": blend.restored,
-        "Unsure cells": np.where(cells, (best.crop // 2 + _MIXED // 2), best.crop),
+        "Unsure cells": np.where(cells, best.crop // 2 + np.array(_AMBER, np.uint8) // 2, best.crop),
     }
-    figures = (
-        f'<figure class="face">{image(jpeg(v), "")}<figcaption>{n}</figcaption></figure>'
-        for n, v in tiles.items()
-    )
-    difference = np.abs(best.restored.astype(int) - blend.restored).mean()
-    buttons = (
-        f'<button id="codes-{n}" data-edit="codes_of" value="{box_of(face.box)}" '
-        f'aria-pressed="{json.dumps(n == best.number)}">Face {n}</button>'
-        for n, face in enumerate(found if len(found) > 1 else ())
-    )
-    untrained = "" if best.vacuity_trained else " These are softmax weights: their vacuity is untrained."
-    return (
-        f'<div id="codes"><div class="tiles">{"".join(figures)}</div>'
-        f"<p>{chosen.sum()} of {chosen.size} cells are above the vacuity threshold of {threshold:g}. "
-        f"The two faces differ by {difference:.1f} levels of 255.{untrained}</p>"
-        f'<div class="row">{"".join(buttons)}</div></div>'
-    )
+    text = f"{chosen.sum()} of {chosen.size} cells are above the vacuity threshold of {threshold:g}. "
+    text += f"The two faces differ by {np.abs(best.restored.astype(int) - blend.restored).mean():.1f} levels of 255."
+    text += "" if best.vacuity_trained else " These are softmax weights: their vacuity is untrained."
+    return {"tiles": {name: jpeg(tile) for name, tile in tiles.items()}, "text": text, "number": best.number}
 
 
-def _sheet(content: str, kind: str = "") -> str:
-    return f'<div class="sheet {kind}">{content}</div>'
-
-
-def _numbers(result: Result, boxes: Mapping[int, Box]) -> str:
-    """Above each forehead, where it hides nothing that is judged."""
-    (width, height), restored = result.source.size, {face.number for face in result.faces}
-    buttons = (
-        f'<button id="number-{n}" data-go="card-{n}" class="{"" if n in restored else "skipped"}" '
-        f'aria-label="Face {n}: go to its card" '
-        f'style="--left:{(left + right) / 2 / width:.2%};--top:{top / height:.2%}">{n}</button>'
-        for n, (left, top, right, _) in boxes.items()
-    )
-    return _sheet(_places(result) + "".join(buttons), "numbers")
-
-
-def _places(result: Result) -> str:
-    """An outline round each place that has a card."""
-    shares = np.reshape(result.doubtful[:MOST_PLACES], (-1, 4)) / (result.source.size * 2)
-    return "".join(
-        f'<i id="outline-{place}" style="inset:{top:.2%} {1 - right:.2%} {1 - bottom:.2%} {left:.2%}"></i>'
-        for place, (left, top, right, bottom) in enumerate(shares)
-    )
+def _inset(box: Box, result: Result) -> str:
+    left, top, right, bottom = np.divide(box, result.source.size * 2)
+    return f"{top:.2%} {1 - right:.2%} {1 - bottom:.2%} {left:.2%}"

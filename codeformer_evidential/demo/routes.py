@@ -12,12 +12,12 @@ from .album import Albums
 from .controls import FieldError, read_controls
 from .errands import Answer, Errands
 from .gate import ANONYMOUS
-from .many_photos import album_view, sign
+from .many_photos import album_view
 from .one_photo import OnePhoto
 from .scratch import ExpiredError
 from .settings import is_loopback
 from .state import State, Upload
-from .views import note, terms
+from .views import slots
 from .workspace import Visit, Workspace
 
 
@@ -60,16 +60,13 @@ class Routes:
             if choices and state.tab != "album":
                 return self.errands.ask((visit.visitor, asker), state, OnePhoto(visit, choices).view)
         except ExpiredError as error:
-            return {"slots": {"message": note(f"{error} Add it again above: your choices are kept.")}}
+            return {"slots": slots("failure", text=f"{error} Add it again above: your choices are kept.")}
         except CodeFormerError as error:
-            failure = (
-                "These could not be compared." if state.tab == "audit" else "This could not be restored."
-            )
-            # The brush's own buttons go with the picture.
-            undo = "<button data-undo>Undo the last stroke</button>" * bool(
-                state.tab == "photo" and state.edits.strokes
-            )
-            return {"slots": {"message": note(f"{failure} {self._scratch.public(error)}", "bad", undo)}}
+            text = "These could not be compared." if state.tab == "audit" else "This could not be restored."
+            undo = state.tab == "photo" and state.edits.strokes
+            return {
+                "slots": slots("failure", text=f"{text} {self._scratch.public(error)}", tone="bad", undo=undo)
+            }
         self.errands.drop((visit.visitor, asker))
         if state.tab == "album":
             answer |= album_view(visit, self._albums.of(visit.visitor), choices)
@@ -79,11 +76,8 @@ class Routes:
         """What holds on every tab."""
         visit = self._visit(request, state)
         jobs = self._albums.of(visit.visitor)
-        running = not all(job.ended.is_set() for job in jobs)
-        return {
-            "running": running,
-            "slots": {"terms": terms(self._workspace.limits, visit.local), "sign": sign(jobs)},
-        }
+        shown = slots("aside", jobs=jobs, local=visit.local, limits=self._workspace.limits)
+        return {"slots": shown, "running": any(job.running for job in jobs)}
 
     def do(
         self,
