@@ -15,7 +15,6 @@ from ..batch.discovery import find_inputs
 from ..batch.job import run_job
 from ..batch.layout import MANIFEST, REPORT
 from ..batch.manifest import INTERRUPTED, Record, records
-from ..batch.report import write_report
 from ..core.distributed import Processes
 from ..core.errors import CodeFormerError, InputError, first_line
 from ..core.files import PRIVATE, new_file, remove_file
@@ -153,7 +152,7 @@ class Albums:
         workspace, choices = self._workspace, job.choices
         restorer, settings = workspace.restorers[choices.weights], workspace.settings(choices)
         context = Context(restorer, job.folder / RESULTS, settings, choices.saving, VideoSettings())
-        context.on_progress = within
+        context.on_progress, context.confined = within, True
         run_job(context, job.folder / _PHOTOS, Processes(), finished, dry_run=False)
 
     def _pack(self, job: Job) -> None:
@@ -161,9 +160,6 @@ class Albums:
         output = job.folder / RESULTS
         lines = list(records(output))
         files = {p.relative_to(output).as_posix(): p for p in output.rglob("[!.]*") if p.is_file()}
-        if waiting := set(job.photos) - {line["input"] for line in lines}:
-            write_report(job.folder, lines, waiting)
-            files[REPORT] = job.folder / REPORT
         with new_file(job.archive, PRIVATE) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, path in sorted(files.items()):
                 if name in (MANIFEST, REPORT):

@@ -24,10 +24,10 @@ class Painting:
     """What the strokes leave of a photo's masks. A stroke covers all that is under it."""
 
     def __init__(self, strokes: tuple[Stroke, ...], size: tuple[int, int], *loaded: tuple[str, str]) -> None:
-        """`loaded` are a recipe's masks, each as its setting and its file."""
+        """`loaded` are a recipe's masks, each after its setting."""
         self._bits, self._files = np.zeros(size[::-1], np.uint8), dict[bool, dict[str, tuple[str, bytes]]]()
-        for setting, path in loaded:
-            self._bits[read_mask(path).at(size)] |= _BITS[setting]
+        for setting, mask in loaded:
+            self._bits[read_mask(mask).at(size)] |= _BITS[setting]
         for stroke in strokes:
             self._paint(stroke, size)
 

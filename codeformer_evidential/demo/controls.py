@@ -36,6 +36,7 @@ _DELIVERY = {
     "print_size": ("Print size", "Such as 15x10cm or 6x4in, in place of the scale. The photo fits inside."),
     "dpi": ("Pixels per inch", "Of that print."),
     "format": ("Format", "png and tiff keep 16 bits. Only jpg is lossy."),
+    "proof": ("Proofs", "For many photos: a PDF page of each for the client, in the zip."),
 }
 
 _ADVANCED = {
@@ -55,7 +56,10 @@ _CODES = {
 
 _SEARCH = {"min_score": ("Face detection threshold", "Lower it if a face is missed.")}
 _CONTROLS = _FACES | PRINT | _DELIVERY | _ADVANCED | _CODES | _SEARCH
-_SWITCHES = "auto", *REPAIRS
+SWITCHES = "auto", *REPAIRS
+SETTINGS = "repair", *(name for name in _CONTROLS if name in options_of(Settings))
+"""The fields of `Settings` that the panel decides."""
+
 IN_THE_PAGE: dict[str, Any] = {"api_visibility": "private", "trigger_mode": "multiple"}
 
 
@@ -67,7 +71,7 @@ class FieldError(SettingsError):
 
 def add_controls(workspace: Workspace, page: gr.Blocks) -> None:
     """Lay the panel out. Its listeners run in the browser, and only tell the page's state what it holds."""
-    usual = {name: _panel(workspace, workspace.choices(name)) for name in workspace.restorers}
+    usual = {name: panel(workspace, workspace.choices(name)) for name in workspace.restorers}
     parts: dict[str, Any] = {}
 
     def add(group: dict[str, tuple[str, str]]) -> None:
@@ -88,7 +92,15 @@ def add_controls(workspace: Workspace, page: gr.Blocks) -> None:
     names, every = json.dumps(list(parts)), list(parts.values())
     gr.on([part.change for part in every], None, every, js=f"(...v) => desk.set({names}, v)", **IN_THE_PAGE)
     offered = json.dumps(list(usual))
-    page.load(None, every, every, js=f"(...v) => desk.open({names}, v, {offered})", **IN_THE_PAGE)
+    refill = gr.Button(visible="hidden", elem_id="refill").click
+    gr.on(
+        [page.load, refill],
+        None,
+        every,
+        every,
+        js=f"(...v) => desk.open({names}, v, {offered})",
+        **IN_THE_PAGE,
+    )
     # These two hardly show at a high fidelity, so they bring up the view in which they do.
     gr.on([parts[name].input for name in _CODES], None, js="() => desk.show('codes')", **IN_THE_PAGE)
     following = ["fidelity_weight", *_CODES]
@@ -101,7 +113,7 @@ def read_controls(workspace: Workspace, state: State) -> Choices:
     """A wrong value is refused by its label."""
     held, faults = state.controls, {}
     values = {name: held[name] for name in (_SEARCH if state.tab == "audit" else _CONTROLS) if name in held}
-    repair = ",".join(name for name in _SWITCHES if values.pop(name, False))
+    repair = ",".join(name for name in SWITCHES if values.pop(name, False))
     for name, value in values.items():
         try:
             workspace.choices(**{name: "" if value is None else value})
@@ -117,7 +129,7 @@ def read_controls(workspace: Workspace, state: State) -> Choices:
 
 def in_words(workspace: Workspace, choices: Choices) -> str:
     """What differs from the usual settings, by the panel's labels."""
-    usual, own = (_panel(workspace, each) for each in (workspace.choices(choices.weights), choices))
+    usual, own = (panel(workspace, each) for each in (workspace.choices(choices.weights), choices))
     words = (
         f"“{_CONTROLS[name][0]}” {('off', 'on')[value] if isinstance(value, bool) else value}"
         for name, value in own.items()
@@ -126,7 +138,7 @@ def in_words(workspace: Workspace, choices: Choices) -> str:
     return ", ".join(words) or "the usual settings"
 
 
-def _panel(workspace: Workspace, choices: Choices) -> dict[str, Any]:
+def panel(workspace: Workspace, choices: Choices) -> dict[str, Any]:
     """What the controls hold for these choices."""
     settings = workspace.restorers[choices.weights].resolve(choices.settings)
     values = asdict(settings) | asdict(choices.saving) | {"dpi": settings.dpi or PRINT_DPI}
@@ -138,7 +150,7 @@ def _control(name: str, value: Any, label: str, hint: str) -> Component:
     if isinstance(value, bool):
         return gr.Checkbox(**shared)
     option = (options_of(Settings) | options_of(OutputSettings))[name]
-    if choices := ("png", "tiff", "jpg", "webp") if name == "format" else option.choices:
+    if choices := ("png", "tiff", "jpg", "webp", "tiff,jpg") if name == "format" else option.choices:
         return gr.Radio(choices, **shared)
     if isinstance(value, str):
         return gr.Textbox(max_lines=1, **shared)

@@ -19,7 +19,7 @@ const desk = (() => {
   let aside = {}, undone = [], released, watching, wanted;
 
   const edits = () => ({ ticks: [], strokes: [], beside: [], ...state.editsByEntry[state.photo?.entry] });
-  const question = () => JSON.stringify({ ...state, editsByEntry: undefined, edits: edits() });
+  const question = (other) => JSON.stringify({ ...state, editsByEntry: undefined, edits: edits(), ...other });
   const subject = () => JSON.stringify([state.tab, { photo: state.photo, audit: [state.before, state.after] }[state.tab]]);
 
   function change(changes) {
@@ -94,9 +94,9 @@ const desk = (() => {
   }
 
   // A download is of the state at its click, whatever is changed while it is made.
-  async function act(verb, of) {
-    const [asker, asked] = [token(), question()], deed = verb + of + asked;
-    if (acting.has(deed)) return;
+  async function act(verb, of, asked = question()) {
+    const asker = token(), deed = verb + of + asked;
+    if (acting.has(deed)) return {};
     acting.add(deed);
     let reply = { progress: { text: "Working…" } };
     for (notice = ""; reply.progress; reply = await ask(`do/${verb}`, asker, asked, of)) wait(asker, reply.progress);
@@ -105,6 +105,7 @@ const desk = (() => {
     else refresh(), watch();
     acting.delete(deed);
     wait(asker, null);
+    return reply;
   }
 
   function send(file, who, text) {
@@ -130,14 +131,28 @@ const desk = (() => {
     return [...album.filter((old) => !again(old) || bound(old)), ...added];
   }
 
-  // Among several pictures, the photo is the one that a sidecar is named after. The others are its masks.
-  function open(added, photo) {
-    const [pictures, sidecars] = [false, true].map((is) => added.filter(({ name }) => SIDECAR.test(name) === is));
-    const fit = ({ name }) => sidecars.some((sidecar) => sidecar.name.startsWith(name.replace(/[^.]*$/, "")));
-    photo ??= pictures.find(fit) ?? (sidecars.length ? state.photo : null) ?? pictures[0];
-    if (!photo) return;
-    const beside = sidecars.length ? { beside: added.filter((upload) => upload !== photo) } : {};
-    change({ photo, editsByEntry: edited(photo, beside) });
+  const describes = (sidecar, { name }) => SIDECAR.test(sidecar.name) && sidecar.name.startsWith(name.replace(/[^.]*$/, ""));
+
+  // Its sidecars, and if it has any, the other pictures that came with it: they may be its masks.
+  function besides(photo) {
+    const own = state.album.filter((each) => each !== photo && each.drop === photo.drop && (describes(each, photo) || !SIDECAR.test(each.name)));
+    return own.some((each) => describes(each, photo)) ? own : [];
+  }
+
+  async function open(photo, beside) {
+    change({ photo, editsByEntry: edited(photo, beside.length ? { beside } : {}) });
+    const { controls } = beside.length ? await act("load", "") : {};
+    if (!controls) return;
+    change({ controls: { ...state.controls, ...controls } });
+    document.getElementById("refill").click();
+  }
+
+  // Among several pictures, the photo is the one that a sidecar is named after. A recipe may also come after it.
+  function openAmong(added) {
+    const pictures = added.filter(({ name }) => !SIDECAR.test(name));
+    const named = [...pictures, state.photo].find((each) => each && added.some((sidecar) => describes(sidecar, each)));
+    const photo = named ?? pictures[0] ?? state.photo;
+    if (photo) open(photo, added.filter((each) => each !== photo));
   }
 
   async function add(box, files) {
@@ -150,7 +165,7 @@ const desk = (() => {
         (why) => refused.push(`${file.name} was not added. ${why}`));
     }
     if (box === "photos") change({ album: joined(state.album, added) });
-    else if (added.length && sending[box] === mine) box === "photo" ? open(added) : change({ [box]: added[0] });
+    else if (added.length && sending[box] === mine) box === "photo" ? openAmong(added) : change({ [box]: added[0] });
     if (sending[box] === mine) delete sending[box];
     notice = refused.join(" ");
     waits.delete(mine);
@@ -219,6 +234,17 @@ const desk = (() => {
     },
     redo: () => undone.length && addStroke(undone.at(-1), undone.slice(0, -1)),
     clear: () => edits().strokes.at(-1)?.tool !== "clear" && addStroke({ tool: "clear" }),
+    open(place) {
+      open(state.album[place], besides(state.album[place]));
+      clicks.tab("photo");
+    },
+    async split(place) {
+      const scan = state.album[place] ?? state.photo, beside = place ? besides(scan) : edits().beside;
+      const { prints } = await act("split", "", question({ photo: scan, edits: { beside } }));
+      if (!prints) return;
+      change({ album: joined(state.album.filter(({ entry }) => entry !== scan.entry), prints) });
+      clicks.tab("album");
+    },
     go: (id) => viewer.go(id),
     switch(name) {
       const box = document.querySelector(`#${name} input`);

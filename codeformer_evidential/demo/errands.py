@@ -20,6 +20,7 @@ _ABANDONED_AFTER = 300
 STAGES = {
     "waiting": "Waiting for its turn",
     "read": "Reading the photo",
+    "split": "Cutting out the prints",
     "register": "Matching the two pictures",
     "scratches": "Looking for scratches",
     "inpainting": "Filling scratches",

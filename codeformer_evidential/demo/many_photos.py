@@ -12,7 +12,7 @@ from .command import command
 from .controls import in_words
 from .errands import PATIENCE, STAGES, Answer, progress
 from .scratch import ExpiredError
-from .uploads import arranged
+from .uploads import arranged, is_picture
 from .views import counted, slots
 from .workspace import Choices, Visit
 
@@ -39,6 +39,7 @@ def album_view(visit: Visit, jobs: Sequence[Job], choices: Choices | None) -> An
     doubtful = _most_doubtful(kept[0]) if kept and not running else []
     helpers = {
         "outcome": _outcome,
+        "is_picture": is_picture,
         "in_words": partial(in_words, visit.workspace),
         "limits": visit.workspace.limits,
     }
@@ -67,7 +68,7 @@ def _progress(job: Job) -> Answer:
 
 
 def _outcome(job: Job) -> tuple[str, str, int, list[str]]:
-    """What became of the photos and of the faces, how many have a warning, and the photos with much filled."""
+    """What became of the photos and the faces, how many have a warning, and where much was filled."""
     statuses = Counter(
         "untouched" if line["faces"] and all(face["untouched"] for face in line["faces"]) else line["status"]
         for line in job.lines

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
+from ..batch.recipes import ENDING, recipe_path
 from ..batch.report.wording import UNCALIBRATED_NOTE, legend
 from ..core.console import Monitor
 from ..core.errors import InputError, SettingsError
@@ -17,7 +18,7 @@ from ..media.writing import write_into
 from ..restore import wording
 from ..restore.heatmaps import OPACITY, photo_heatmap
 from ..restore.results import Face, Layer, Result
-from . import pictures
+from . import corrections, pictures
 from .brush import MASKS, Painting, painting_of
 from .command import as_argument, command
 from .controls import PRINT
@@ -71,6 +72,8 @@ class OnePhoto:
             verdict=_verdict(result, len(faces), auditing),
             notes=map(self.workspace.scratch.public, result.notes),
             advice=made.needs,
+            prints=0 if auditing else self.workspace.prints(made.path, made.choices),
+            recipe=made.path.name + ENDING if state.edits.beside and recipe_path(made.path).exists() else "",
             labels=PRINT,
             codes=codes,
             frames={} if codes else pictures.frames(result, state, layer, made.painting),
@@ -81,21 +84,27 @@ class OnePhoto:
             offered=offered,
             layer=layer,
             legend=legend(layer, self.workspace.restorers[self.choices.weights].calibrated, state.opacity),
-            format=made.choices.saving.format,
+            formats=made.choices.saving.formats,
             files=files,
             masks={name: word for name, word in MASKS.items() if getattr(made.choices.settings, name)},
         )
         return {"slots": shown, "command": line}
 
     def file(self, wanted: str, monitor: Monitor) -> Path:
-        """`wanted` is `restored`, `heatmap`, or a mask's setting."""
-        made = self._made(monitor)
-        if wanted in MASKS and (mask := getattr(made.choices.settings, wanted)):
-            return Path(mask)
-        file, advance = io.BytesIO(), partial(monitor.advance, "write")
+        """`wanted` is `restored`, `copy`, `heatmap`, `recipe`, or a mask's setting."""
+        made, file, advance = self._made(monitor), io.BytesIO(), partial(monitor.advance, "write")
+        masks = {name: Path(mask) for name in MASKS if (mask := getattr(made.choices.settings, name))}
         match wanted:
-            case "restored":
-                write_into(file, made.result.picture, suffix := made.choices.saving.format, advance)
+            case _ if wanted in masks:
+                return masks[wanted]
+            case "recipe":
+                resolved = self.workspace.restorers[made.choices.weights].resolve(made.choices.settings)
+                return self.workspace.scratch.keep(
+                    self.visit.visitor, *corrections.to_download(made.path, resolved, masks)
+                )
+            case "restored" | "copy":
+                wanted, suffix = "restored", made.choices.saving.formats[0 if wanted == "restored" else -1]
+                write_into(file, made.result.picture, suffix, advance)
             case "heatmap":
                 picture = heatmap_picture(made.result, self._layers(made.result)[1], self.state.opacity)
                 write_into(file, picture, suffix := "png", advance)
@@ -114,13 +123,20 @@ class OnePhoto:
         if state.tab != "photo" or not state.photo:
             raise InputError("Add a photo first.")
         photo = workspace.photo(path := self.visit.path(state.photo, state.edits.beside), choices, monitor)
-        painting, repairs = painting_of(state.edits.strokes, photo.picture.size), choices.settings.repairs
+        recipe, own = corrections.uploaded(path, workspace.limits.max_megapixels)
+        loaded = [(name, mask) for name in MASKS if (mask := getattr(own, name))]
+        painting, repairs = (
+            painting_of(state.edits.strokes, photo.picture.size, *loaded),
+            choices.settings.repairs,
+        )
         files = painting.files(finding=bool(repairs & {"scratches", "auto"}))
-        choices = choices.but(**{name: str(self._keep(path, *file)) for name, file in files.items()})
+        masks = {name: str(self._keep(path, *files[name])) if name in files else "" for name in MASKS}
+        choices = corrections.under_the_panel(own, choices).but(**masks)
         if "scratch_mask" in files:
-            _check_fillable(choices.settings.scratch_mask)
+            _check_fillable(masks["scratch_mask"])
         found = photo.detections(workspace.settings(choices), monitor)
-        choices = choices.but(skip_faces=state.edits.skipped(found))
+        recipe.check_faces(len(found))
+        choices = choices.but(skip_faces=state.edits.skipped(found, own))
         result = workspace.restore(path, choices, monitor)
         needs = () if "auto" in repairs else [name for name in photo.needs if name not in repairs]
         return _Made(path=path, choices=choices, found=found, result=result, painting=painting, needs=needs)
@@ -153,7 +169,7 @@ class OnePhoto:
         return pictures.codes(best, blend, made.result.settings)
 
     def _command(self, choices: Choices) -> tuple[str, list[str]]:
-        """With the files that must lie where it is run: a browser tells an upload's name, but not its folder."""
+        """With the files that must lie where it is run, since a browser tells no upload's folder."""
         state, photo = self.state, self.state.photo
         if state.tab == "audit":
             before = state.before.name if state.before else "photo.jpg"

@@ -98,7 +98,8 @@ def codes(best: Face, blend: Face, settings: Settings) -> Card:
         "Unsure cells": np.where(cells, best.crop // 2 + np.array(_AMBER, np.uint8) // 2, best.crop),
     }
     text = f"{chosen.sum()} of {chosen.size} cells are above the vacuity threshold of {threshold:g}. "
-    text += f"The two faces differ by {np.abs(best.restored.astype(int) - blend.restored).mean():.1f} levels of 255."
+    difference = np.abs(best.restored.astype(int) - blend.restored).mean()
+    text += f"The two faces differ by {difference:.1f} levels of 255."
     text += "" if best.vacuity_trained else " These are softmax weights: their vacuity is untrained."
     return {"tiles": {name: jpeg(tile) for name, tile in tiles.items()}, "text": text, "number": best.number}
 

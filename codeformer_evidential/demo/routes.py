@@ -1,5 +1,6 @@
 """The routes that the page calls. Each reaches only the files and jobs of the visitor who calls it."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import quote, urlsplit
@@ -10,6 +11,7 @@ from fastapi.responses import FileResponse
 from ..core.errors import CodeFormerError, InputError, OutputError
 from .album import Albums
 from .controls import FieldError, read_controls
+from .corrections import for_the_panel
 from .errands import Answer, Errands
 from .gate import ANONYMOUS
 from .many_photos import album_view
@@ -17,6 +19,7 @@ from .one_photo import OnePhoto
 from .scratch import ExpiredError
 from .settings import is_loopback
 from .state import State, Upload
+from .uploads import split
 from .views import slots
 from .workspace import Visit, Workspace
 
@@ -83,7 +86,7 @@ class Routes:
         self,
         request: Request,
         asker: Asker,
-        verb: Literal["file", "start", "stop", "resume", "zip"],
+        verb: Literal["file", "load", "split", "start", "stop", "resume", "zip"],
         of: str,
         state: State,
     ) -> Answer:
@@ -93,6 +96,12 @@ class Routes:
                 case "file":
                     photo = OnePhoto(visit, read_controls(self._workspace, state))
                     return self.errands.ask((visitor, asker), state, lambda m: _link(photo.file(of, m)))
+                case "load" if state.photo:
+                    path = visit.path(state.photo, state.edits.beside)
+                    return {"controls": for_the_panel(self._workspace, state.controls.get("weights"), path)}
+                case "split" if state.photo:
+                    prints = partial(split, visit, state.photo, state.edits.beside)
+                    return self.errands.ask((visitor, asker), state, lambda m: {"prints": list(prints(m))})
                 case "start":
                     self._albums.start(visit, asker, read_controls(self._workspace, state))
                 case "stop":

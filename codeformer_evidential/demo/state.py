@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from ..faces import Detection
 from ..restore.results import Layer
-from ..restore.settings import Box
+from ..restore.settings import Box, Settings
 
 EXAMPLES = {
     "grace-hopper.jpg": "Grace Hopper (US Navy)",
@@ -30,6 +30,9 @@ class Upload(BaseModel, frozen=True):
 
     drop: str = ""
     """The same for files that were added together. Empty for sidecars that came with no picture."""
+
+    preview: str = ""
+    """Of a print that was cut from a scan: a small JPEG, in base64."""
 
     @property
     def is_example(self) -> bool:
@@ -63,9 +66,11 @@ class Edits(BaseModel, frozen=True):
     alternatives_of: Box | None = None
     codes_of: Box | None = None
 
-    def skipped(self, found: Sequence[Detection]) -> list[int]:
-        ticked = {number_at(box, found): on for box, on in self.ticks}
-        return [number for number in range(len(found)) if not ticked.get(number, True)]
+    def skipped(self, found: Sequence[Detection], own: Settings) -> list[int]:
+        """Until a face is clicked, its recipe's settings decide."""
+        ticked = {n: n in (own.chosen or [n]) and n not in own.skipped for n in range(len(found))}
+        clicked = {number_at(box, found): on for box, on in self.ticks}
+        return [number for number, on in ticked.items() if not clicked.get(number, on)]
 
 
 class State(BaseModel, frozen=True):

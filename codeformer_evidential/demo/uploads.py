@@ -1,14 +1,20 @@
-"""From uploads to a folder, in which each photo has its own sidecars and no other's."""
+"""Which uploads belong together, and the prints that a scan gives."""
 
+from base64 import b64encode
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, count
 from pathlib import PurePath
 
 from ..batch.naming import folded
-from ..media import PICTURE_SUFFIXES
+from ..batch.report.previews import jpeg, reduced
+from ..batch.split import print_name
+from ..core.console import Monitor
+from ..media import PICTURE_SUFFIXES, encode_picture, read_picture
+from ..prints.cutting import split_picture
 from .scratch import file_name
 from .state import Upload
+from .workspace import Visit
 
 
 def is_picture(name: str) -> bool:
@@ -45,6 +51,19 @@ def arranged(uploads: Sequence[Upload]) -> tuple[dict[str, Upload], list[str]]:
             cause = "several photos have that name" if own else "no photo of that name came with it"
             remarks.append(f"{upload.name}: passed over, as {cause}. Add it together with its photo.")
     return placed, remarks
+
+
+def split(visit: Visit, scan: Upload, beside: Sequence[Upload], monitor: Monitor) -> Iterator[Upload]:
+    """The files that the command `split` writes, as uploads."""
+    workspace, path = visit.workspace, visit.path(scan, beside)
+    detector, picture = (
+        workspace.restorers[workspace.first_weights].detector,
+        read_picture(path, workspace.limits.max_megapixels),
+    )
+    for number, each in enumerate(split_picture(picture, detector, monitor)):
+        name, preview = print_name(path.name, number), b64encode(jpeg(reduced(each, 160))).decode()
+        kept = workspace.scratch.keep(visit.visitor, name, encode_picture(each, name.rpartition(".")[2]))
+        yield Upload(entry=kept.parent.name, name=name, drop=scan.entry, preview=preview)
 
 
 def _stem(upload: Upload) -> str:

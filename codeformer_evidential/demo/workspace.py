@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ..batch import OutputSettings
+from ..batch.recipes import ENDING
 from ..core.console import UNHEARD, Monitor
 from ..core.errors import SettingsError
 from ..core.files import shipped
 from ..media import read_picture
+from ..prints import find_prints
 from ..restore.audit import audit
 from ..restore.caching import OpenPhoto
 from ..restore.restorer import Restorer
@@ -39,6 +41,7 @@ class Choices:
 @dataclass(slots=True)
 class _Entry:
     photo: OpenPhoto
+    prints: int
     latest: tuple[Any, Result] | None = None
 
     @property
@@ -64,7 +67,9 @@ class Workspace:
         self._open: dict[tuple[Path, str], _Entry] = {}
         self._lock = threading.Lock()
 
-    def choices(self, weights: str | None = None, format: str = "png", **values: Any) -> Choices:
+    def choices(
+        self, weights: str | None = None, format: str = "png", proof: bool = False, **values: Any
+    ) -> Choices:
         """Checked. A value that is None, or the checkpoint's own, is left at its default."""
         weights = next(
             (n for n, given in self.given.items() if given == weights), weights or self.first_weights
@@ -73,7 +78,7 @@ class Workspace:
             raise SettingsError(f"weights is {weights!r}, but must be one of {', '.join(self.restorers)}.")
         usual = self.restorers[weights].resolve(Settings())
         changes = {name: v for name, v in values.items() if v is not None and v != getattr(usual, name)}
-        return Choices(weights, Settings(**changes), OutputSettings(format=format))  # type: ignore[arg-type]
+        return Choices(weights, Settings(**changes), OutputSettings(format=format, proof=proof))
 
     def settings(self, choices: Choices) -> Settings:
         """With the checkpoint's defaults and the demo's limits."""
@@ -82,6 +87,10 @@ class Workspace:
 
     def photo(self, path: Path, choices: Choices, monitor: Monitor = UNHEARD) -> OpenPhoto:
         return self._entry(path, choices.weights, monitor).photo
+
+    def prints(self, path: Path, choices: Choices) -> int:
+        """How many lie on the scan."""
+        return self._entry(path, choices.weights, UNHEARD).prints
 
     def restore(self, path: Path, choices: Choices, monitor: Monitor = UNHEARD) -> Result:
         entry, settings = self._entry(path, choices.weights, monitor), self.settings(choices)
@@ -104,7 +113,9 @@ class Workspace:
         if (entry := self._open.get((path, weights))) is None:
             with monitor.stage("read"):
                 picture = read_picture(path, self.limits.max_megapixels, partial(monitor.advance, "read"))
-            entry = _Entry(OpenPhoto(self.restorers[weights].pipeline, picture))
+            entry = _Entry(
+                OpenPhoto(self.restorers[weights].pipeline, picture), len(find_prints(picture.pixels))
+            )
         self._remember((path, weights), entry)
         return entry
 
@@ -132,6 +143,9 @@ class Visit:
         scratch = self.workspace.scratch
         if beside:
             files = {file_name(each.name): self.path(each) for each in (*beside, upload)}
+            # A browser renames a second download, so any recipe that comes with a photo is its own.
+            for recipe in [path for name, path in files.items() if name.lower().endswith((".yaml", ".yml"))]:
+                files.setdefault(file_name(upload.name) + ENDING, recipe)
             entry = hashlib.sha256(repr(files).encode()).hexdigest()
             return scratch.gather(self.visitor, entry, files) / file_name(upload.name)
         if upload.is_example:

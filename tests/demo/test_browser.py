@@ -354,6 +354,49 @@ def test_a_doubtful_mark_is_filled_or_left_with_a_click(page, restorer, couple, 
     np.testing.assert_array_equal(saved(page, "Download the keep mask"), speck)
 
 
+def test_a_recipe_gives_the_command_the_same_bytes_and_loads_again(page, couple, tiny_weights, tmp_path):
+    written = "fidelity_weight: 0.2\nrepair: grain\ndpi: 400\nfaces: {0: {strength: 0.5}, 1: {skip: true}}"
+    add(page, "photo", (f"{couple.name}.restore (1).yaml", written.encode()), couple)
+    line(page, "-w 0.2.*--repair grain.*--skip-faces 1")
+    expect(page.get_by_label("range slider for Fidelity")).to_have_value("0.2")
+    page.locator("#grain input").uncheck()
+    page.get_by_label("Restore face 1").check()
+    page.evaluate("desk.addStroke({ tool: 'protect_mask', width: 0.05, points: [[0, 0.4], [1, 0.4]] })")
+    ours = download(page, "Download the restored photo").path().read_bytes()
+    zipfile.ZipFile(download(page, "Download the recipe").path()).extractall(folder := tmp_path / "scans")
+    assert "strength: 0.5" in next(folder.glob("*.yaml")).read_text()
+    shutil.copy(couple, folder)
+    job = ["restore", "-i", str(folder), "-o", str(tmp_path / "out"), "--weights", str(tiny_weights)]
+    assert main([*job, "-w", "1", "--repair", "grain"]) == 0
+    assert [path.read_bytes() for path in (tmp_path / "out/final_results").iterdir()] == [ours]
+
+    page.evaluate("desk.change({ photo: null, editsByEntry: {} })")
+    slide(page, "Fidelity", 0.9)
+    add(page, "photo", *folder.iterdir())
+    line(page, "-w 0.2.*--protect-mask")
+    assert download(page, "Download the restored photo").path().read_bytes() == ours
+    restore_all(page, *folder.iterdir())
+    expect(latest_job(page)).to_contain_text("1 photo restored.")
+    archive = zipfile.ZipFile(download(page, "Download everything").path())
+    assert archive.read(f"final_results/{couple.stem}.png") == ours
+
+
+def test_a_scan_is_split_into_the_files_of_the_command(page, portrait, tmp_path):
+    bed, photo = Image.new("RGB", (900, 600), "white"), Image.open(portrait).convert("RGBA")
+    for left, angle in (50, 5), (480, -8):
+        bed.paste(turned := photo.rotate(angle, Image.Resampling.BICUBIC, True), (left, 90), turned)
+    bed.save(scan := tmp_path / "bed.png")
+    add(page, "photo", scan)
+    page.get_by_role("button", name="Split it").click()
+    expect(page.locator("[data-slot=tray] li span")).to_have_text(["bed_00.png", "bed_01.png"])
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Download").last.click()
+    assert main(["split", "-i", str(scan), "-o", str(tmp_path / "prints")]) == 0
+    assert started.value.path().read_bytes() == (tmp_path / "prints/bed_01.png").read_bytes()
+    page.get_by_label("Open bed_01.png").click()
+    says(page, "1 face found")
+
+
 def test_a_repair_is_suggested_and_its_switch_reaches_the_download(page, couple, tmp_path):
     Image.open(couple).point(lambda value: 110 + 0.4 * value).save(faded := tmp_path / "faded.png")
     add(page, "photo", faded)

@@ -9,6 +9,7 @@ import httpx
 import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AuthenticationError
+from PIL import Image
 
 from codeformer_evidential.cli import main
 from codeformer_evidential.core.errors import SettingsError
@@ -101,3 +102,20 @@ def test_the_client_logs_in_and_its_results_are_its_own(address, come, portrait)
     assert [http.get(result["url"]).status_code for http in (owner, other)] == [200, 403]
     event = other.post("gradio_api/call/restore", json={"data": [result]}).json()["event_id"]
     assert "Only an uploaded photo" in other.get(f"gradio_api/call/restore/{event}").text
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["protect_mask: {}", "keep_mask: ../{}", "face_parsing: {}", "max_megapixels: 900", "faces: {{3: }}"],
+)
+def test_a_recipe_names_nothing_on_the_server_and_fails_its_photo_alone(come, portrait, temporary, line):
+    Image.new("L", Image.open(portrait).size).save(private := temporary / "private.png")
+    http, recipe = come(PASSWORD), line.format(private)
+    files = {"a.jpg": portrait.read_bytes(), "a.jpg.restore.yaml": recipe, "b.png": private.read_bytes()}
+    photo, *others = (http.post(f"demo/upload?name={n}", files={"file": (n, files[n])}).json() for n in files)
+    alone = ask(http, "view", photo=photo, edits={"beside": others[:1]})["slots"]
+    ask(http, "do/start", album=[photo, *others])
+    together = ask(http, "view", tab="album")["slots"]["message"]
+    assert list(alone) == ["message"] and "1 with no face, 1 failed" in together
+    for message in alone["message"], together:
+        assert f"a.jpg.restore.yaml: {line.partition(':')[0]} " in message and str(temporary) not in message
