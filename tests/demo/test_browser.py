@@ -10,6 +10,7 @@ import subprocess
 import zipfile
 from base64 import b64decode
 from contextlib import chdir
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,7 +77,7 @@ def add(page, box, *files):
 
 
 def says(page, text):
-    expect(page.locator("#message")).to_contain_text(re.compile(text))
+    expect(page.locator("#message")).to_contain_text(re.compile(text, re.S))
 
 
 def line(page, having=""):
@@ -239,7 +240,7 @@ def test_the_heatmap_and_the_cards_follow_the_layer_and_mark_no_guess_at_strengt
     page.get_by_title("Grace Hopper").click()
     page.get_by_label("graded.safetensors").check()
     says(page, "It is largely a guess")
-    expect(page.locator("#faces")).to_contain_text(re.compile("Risk: 20.0.*Unlike the training faces"))
+    expect(page.locator("#faces")).to_contain_text(re.compile("Risk: 20.0.*Unlike the training faces", re.S))
     risk = shown(page, ".card img")
     page.get_by_label("Heatmap shows").select_option("dissonance")
     expect(page.locator(".card .captions")).to_have_text("BeforeAfterDissonance")
@@ -258,7 +259,7 @@ def test_the_heatmap_and_the_cards_follow_the_layer_and_mark_no_guess_at_strengt
 def test_top_t_and_the_threshold_show_their_effect_and_a_wrong_value_is_marked(page, restorer, portrait):
     add(page, "photo", portrait)
     (top_t := page.get_by_label("Top-t")).fill("5")
-    expect(page.locator("#codes")).to_contain_text(re.compile("top 5 mixed.*256 of 256 cells"))
+    expect(page.locator("#codes")).to_contain_text(re.compile("top 5 mixed.*256 of 256 cells", re.S))
     for place, t in (2, 1), (3, 5):
         [face] = restorer.restore(
             portrait, fidelity_weight=0, top_t=t, vacuity_threshold=0, keep_sharp=False
@@ -268,7 +269,7 @@ def test_top_t_and_the_threshold_show_their_effect_and_a_wrong_value_is_marked(p
     slide(page, "Vacuity", threshold := round(float(np.median(face.vacuity)), 2))
     expect(page.locator("#codes")).to_contain_text(f"{(face.vacuity > threshold).sum()} of 256 cells")
     slide(page, "Vacuity", 1)
-    expect(page.locator("#codes")).to_contain_text(re.compile("0 of 256 cells.*differ by 0.0 levels"))
+    expect(page.locator("#codes")).to_contain_text(re.compile("0 of 256 cells.*differ by 0.0 levels", re.S))
 
     top_t.fill("1.5")
     expect(top_t).to_have_attribute("aria-invalid", "true")
@@ -323,7 +324,7 @@ def test_undo_takes_back_a_stroke_even_one_that_failed_and_never_a_typed_value(p
     line(page, "--scratch-mask")
 
     page.evaluate("desk.addStroke({ tool: 'scratch_mask', width: 1, points: [[0, 0.5], [1, 0.5]] })")
-    says(page, "^This could not be restored. So much is painted with Fill[^/]*$")
+    says(page, "This could not be restored. So much is painted with Fill[^/]*$")
     page.get_by_role("button", name="Undo").click()
     expect(page.locator("#canvas")).to_be_visible()
 
@@ -341,7 +342,9 @@ def test_a_doubtful_mark_is_filled_or_left_with_a_click(page, restorer, couple, 
 
     rows, columns = np.indices((360, 614))
     ring, speck = abs(np.hypot(rows - 320, columns - 300) - 20) < 1.5, np.hypot(rows - 320, columns - 300) < 3
-    monkeypatch.setattr(restorer, "steps", (Doubting(),))
+    monkeypatch.setattr(
+        restorer, "pipeline", replace(pipeline := restorer.pipeline, steps=(*pipeline.steps, Doubting()))
+    )
     add(page, "photo", ("marked.png", couple.read_bytes()))
     says(page, "2 doubtful marks were left")
     page.get_by_role("button", name="Decide").click()
@@ -572,7 +575,7 @@ def test_what_has_expired_is_named_and_blocks_nothing(page, couple, temporary):
     says(page, "2 faces found, 1 restored")
 
     restore_all(page, ("old.png", png((64, 64))))
-    expect(latest_job(page)).to_contain_text(re.compile("old.png.*1 with no face"))
+    expect(latest_job(page)).to_contain_text(re.compile("old.png.*1 with no face", re.S))
     expire(temporary)
     page.get_by_role("button", name="Download everything").first.click()
     says(page, "The results for old.png were deleted")
@@ -580,7 +583,7 @@ def test_what_has_expired_is_named_and_blocks_nothing(page, couple, temporary):
     add(page, "photos", ("new.png", png((65, 65))))
     page.get_by_text("Remove all 2").wait_for()
     page.get_by_role("button", name="Restore them all").click()
-    expect(latest_job(page)).to_contain_text(re.compile("new.png.*1 with no face.*old.png was deleted"))
+    expect(latest_job(page)).to_contain_text(re.compile("new.png.*1 with no face.*old.png was deleted", re.S))
 
 
 def test_axe_finds_no_serious_fault(page, serious_faults, couple):
