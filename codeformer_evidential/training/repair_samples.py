@@ -69,7 +69,7 @@ def _inpainting_sample(photos: Photos, side: int, rng: Generator) -> Sample:
         part, damaged, unsure = real.window(side, rng, on_damage=False)
         clean = part if (damaged | unsure).mean() < 0.004 else clean
     source = photos.real(rng) if rng.random() < 0.55 else None
-    scan, clean, change = scans.worn_pair(clean, source, rng.integers(1, 3) - bool(source), rng)
+    scan, clean, change = scans.worn_pair(clean, source, int(rng.integers(1, 3)) - bool(source), rng)
     marks = _grown(change > rng.uniform(0.02, 0.07), rng.choice([3, 3, 5, 5, 7, 9]))
     brushed = wear.lay_sheet(wear.some_sheet(rng), side, rng) > 0.3
     holes = _grown(

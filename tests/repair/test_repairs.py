@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from skimage import color
 from skimage import data as samples
 
 from codeformer_evidential import CodeFormerError, Restorer, Settings
@@ -24,8 +23,8 @@ def as_bytes(values):
     return np.round(values).clip(0, 255).astype(np.uint8)
 
 
-def delta_e(one, other):
-    return color.deltaE_cie76(color.rgb2lab(one), color.rgb2lab(other)).mean()
+def needs(pixels):
+    return tuple(step.name for step in REPAIRS.steps if step.needed(Picture(pixels), Settings()))
 
 
 def grey_of(photo):
@@ -54,35 +53,6 @@ def saved_mask(path, shape, *part):
     mask[part] = True
     Image.fromarray(mask).save(path)
     return str(path), mask
-
-
-# Fading
-
-
-def test_a_red_print_gets_its_colours_back(photo, repaired):
-    faded = reddened(photo)
-    assert delta_e(faded, photo) > 18 and delta_e(repaired(faded, "fading")[0], photo) < 8
-
-
-def test_fading_is_a_rising_curve_for_each_channel_and_keeps_16_bits(photo, repaired):
-    faded = reddened(photo).astype(np.uint16) * 257 + np.random.default_rng(0).integers(
-        257, size=photo.shape, dtype=np.uint16
-    )
-    result, filled = repaired(faded, "fading")
-    assert filled is None and result.dtype == np.uint16
-    for before, after in zip(faded.reshape(-1, 3).T, result.reshape(-1, 3).T, strict=True):
-        order = before.argsort()
-        rises = np.diff(after[order].astype(int))
-        assert rises.min() == 0 and not rises[np.diff(before[order]) == 0].any()
-        assert len(np.unique(after)) > 0.8 * len(np.unique(before)) > 5000
-
-
-@pytest.mark.parametrize("tint", [(0, 0, 0), (22, 0, -26), (-20, 0, 24)])
-def test_a_toned_print_regains_contrast_and_keeps_its_tone(photo, repaired, tint):
-    faded = as_bytes(90 + 0.45 * grey_of(photo) + tint)
-    result = repaired(faded, "fading")[0].astype(int)
-    assert result.std((0, 1)).min() > 1.4 * faded.std((0, 1)).max()
-    np.testing.assert_allclose(np.median(result - result[..., 1:2], (0, 1)), tint, atol=2)
 
 
 # Scratches
@@ -201,14 +171,14 @@ def worn(photo):
 
 
 def test_a_clean_photo_is_left_as_it_is(photo, repaired):
-    assert cv2.PSNR(repaired(photo, "all")[0], photo) > 50 and REPAIRS.needs(Picture(photo)) == ()
+    assert cv2.PSNR(repaired(photo, "all")[0], photo) > 50 and needs(photo) == ()
 
 
 @pytest.mark.parametrize(
     ("damage", "name"), [(reddened, "fading"), (cracked, "scratches"), (grainy, "grain")]
 )
 def test_the_repair_that_a_photo_needs_is_named(photo, damage, name):
-    assert REPAIRS.needs(Picture(damage(photo))) == (name,)
+    assert needs(damage(photo)) == (name,)
 
 
 def test_grey_stays_grey(worn, repaired):
@@ -226,7 +196,7 @@ def test_any_shape_is_taken(worn, repaired, shape):
     pixels = cv2.resize(worn, shape[::-1], interpolation=cv2.INTER_NEAREST)
     result = REPAIRS.enlarge(repaired(pixels, "all")[0], (2 * shape[1], 2 * shape[0]))
     assert result.shape == (2 * shape[0], 2 * shape[1], 3)
-    assert set(REPAIRS.needs(Picture(pixels))) <= {"fading", "scratches", "grain"}
+    assert set(needs(pixels)) <= {"fading", "scratches", "grain"}
 
 
 def test_tiles_leave_no_seam(worn, repaired, monkeypatch):

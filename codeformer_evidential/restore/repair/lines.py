@@ -38,4 +38,21 @@ def _columns(pixels: np.ndarray) -> np.ndarray:
         found |= ((shows.mean(0) >= 0.5) & (unbroken.mean(0) >= 0.85) & unbroken[0] & unbroken[-1]).any(1)
     # The edge of a print, or a rule around its picture, can be as straight.
     found[: width // 50 + _REACH] = found[-(width // 50 + _REACH) :] = False
-    return found & (np.count_nonzero(found[1:] > found[:-1]) <= _MOST)
+    runs = np.flatnonzero(np.diff(found)).reshape(-1, 2) + 1
+    for first, end in runs:
+        found[first:end] = len(runs) <= _MOST and _lies_on_top(
+            sample[:, first - 2 : end + 2].astype(np.float32)
+        )
+    return found
+
+
+def _lies_on_top(strip: np.ndarray) -> bool:
+    """Unlike a pole or a ledge, it has the same picture on both sides, and shows it through."""
+    left, right = strip[:, :2].mean(1), strip[:, -2:].mean(1)
+    under, line = (left + right) / 2, strip[:, 2:-2].mean(1)
+    strength = np.median(np.abs(line - under), 0).max()
+    continues = np.median(np.abs(left - right), 0).max() < 0.4 * strength
+    # Dirt takes a share of the light, or adds some, so the line is a function of what it covers.
+    fits = (np.polyfit(x + np.arange(len(x)) % 2, y, 1) for x, y in zip(under.T, line.T, strict=True))
+    misfit = max(np.median(np.abs(np.polyval(fit, under[:, n]) - line[:, n])) for n, fit in enumerate(fits))
+    return bool(continues and misfit < 0.15 * strength and under.std(0).max() > 10)

@@ -1,18 +1,18 @@
 """The repairs as steps of the pipeline."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
 import numpy as np
 
-from ...core.console import Monitor
+from ...core.console import UNHEARD, Monitor
 from ...core.files import shipped
 from ...media import Picture
 from ...media.masks import read_mask
 from ...models.repair import FadingEstimator, Filler, GrainNetworks, Network, ScratchFinder
+from ...prints import find_prints
 from ..plan import result_size
 from ..settings import Settings
 from ..step import Change, Step
@@ -44,23 +44,6 @@ class Repair(Step, Generic[Network]):
         return self.network.sha256 if self.name in settings.repairs else None
 
 
-class Whole(Repair[Network]):
-    """Changes every pixel, and invents none."""
-
-    def __init__(
-        self, name: str, network: Bundled[Network], change: Callable[..., Any], looks: Callable[..., bool]
-    ) -> None:
-        self.name, self.network, self.change, self.looks = name, network, change, looks
-
-    def needed(self, picture: Picture, settings: Settings) -> bool:
-        return self.looks(self.network, picture.pixels)
-
-    def apply(self, picture: Picture, settings: Settings, monitor: Monitor) -> Change:
-        return Change(
-            replace(picture, pixels=self.change(self.network, picture.pixels)), retoned=self.name == "fading"
-        )
-
-
 class FindMarks(Repair[ScratchFinder]):
     """Changes no pixel. It reads no masks and no sensitivity, so that a correction need not run it again."""
 
@@ -73,13 +56,20 @@ class FindMarks(Repair[ScratchFinder]):
 
     def apply(self, picture: Picture, settings: Settings, monitor: Monitor) -> Change:
         pixels, advance = picture.pixels, partial(monitor.advance, self.name)
-        areas = [np.s_[:, :]]
+        areas = [_box(each.corners) for each in find_prints(pixels)]
+        # What lies around a single print may be its own torn edge.
+        areas = areas if len(areas) > 1 else [np.s_[:, :]]
         odds = tuple((area, scratches.log_odds(self.network, pixels[area], advance)) for area in areas)
         return Change(
             MarkedPicture(
                 pixels, picture.alpha, picture.grey, picture.metadata, odds=odds, lines=feed_lines(pixels)
             )
         )
+
+
+def _box(corners: np.ndarray) -> Area:
+    rows, columns = (slice(max(0, int(x.min())), int(x.max()) + 1) for x in (corners.imag, corners.real))
+    return rows, columns
 
 
 class FillMarks(Repair[Filler]):
@@ -136,15 +126,10 @@ class Repairs:
         return (
             FindMarks(self.finder),
             FillMarks(self.filler),
-            Whole("fading", self.fading, fading.unfade, fading.looks_faded),
-            Whole("grain", self.grain, grain.denoise, grain.looks_grainy),
+            fading.Unfade(self.fading),
+            grain.Denoise(self.grain),
         )
 
-    def enlarge(self, pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    def enlarge(self, pixels: np.ndarray, size: tuple[int, int], monitor: Monitor = UNHEARD) -> np.ndarray:
         """A new array of (width, height), from the pixels that the grain step gave."""
-        return grain.enlarge(self.grain, pixels, size)
-
-    def needs(self, picture: Picture, done: frozenset[str] = frozenset()) -> tuple[str, ...]:
-        return tuple(
-            sorted(x.name for x in self.steps if x.name not in done and x.needed(picture, Settings()))
-        )
+        return grain.enlarge(self.grain, pixels, size, monitor)
