@@ -1,4 +1,4 @@
-"""Whole commands, beside those of another checkout. The targets are set against 2aa9e01."""
+"""Whole commands, beside those of another checkout. The targets are set against release 0.1.0."""
 
 import os
 import shutil
@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 from codeformer_evidential.core.files import shipped
-from codeformer_evidential.runtime.kernels.int8 import has_vnni
 
 from .measuring import Run, print_table, verdict
 from .photos import write_photos
@@ -34,9 +33,9 @@ def report(run: Run) -> bool:
             ratios[source, unit] = now / earlier
             rows.append([f"{name}, {unit}", f"{earlier:.2f}", f"{now:.2f}", f"{now / earlier:.2f}"])
     print_table("`restore -s 2`, from start to exit", ["Job", "Earlier", "Now", "Ratio"], rows)
-    most = 0.7 if has_vnni() else 1
     verdicts = [
-        verdict(f"the folder in {most:.0%} of the time", ratios[photos, "seconds"] <= most),
+        verdict("the portrait a third sooner", ratios[jobs["One portrait"], "seconds"] <= 2 / 3),
+        verdict("the folder in no more time", ratios[photos, "seconds"] <= 1),
         verdict("and in no more memory", ratios[photos, "GB"] <= 1),
     ]
     return all(verdicts)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from . import xmp
-from .exif import CAPTURE, GPS, Exif
+from .exif import CAPTURE, GPS, USER_COMMENT, Exif
 
 Texts = tuple[tuple[str, str], ...]
 
@@ -54,7 +54,7 @@ _TWINS = {
     "photoshop:CaptionWriter": _Twins(122),
     "tiff:Make": _Twins(exif=(271,)),
     "tiff:Model": _Twins(exif=(272,)),
-    "exif:UserComment": _Twins(exif=(40092,), keyword="comment"),
+    "exif:UserComment": _Twins(exif=(USER_COMMENT, 40092), keyword="comment"),
 }
 # IPTC's day and time, and EXIF's time, its zone and its fraction of a second.
 _DATES = {DATE: (55, 60, 36867, 36881, 37521), "xmp:CreateDate": (62, 63, 36868, 36882, 37522)}
@@ -81,11 +81,12 @@ def mirrored(exif: Exif, iptc: bytes = b"", texts: Texts = ()) -> bytes:
         by_keyword[keyword.lower() if is_caption(keyword) else "comment"].append(
             text if is_caption(keyword) else f"{keyword}: {text}"
         )
+    capture = exif.inner(CAPTURE)
     for name, twins in _TWINS.items():
-        tagged = next(filter(None, map(exif.text, twins.exif)), "")
+        tagged = next(filter(None, (exif.text(tag) or capture.text(tag) for tag in twins.exif)), "")
         listed = tagged.split(";") if xmp.is_list(name) else [tagged]
         found[name] = _texts(records[twins.data_set]) or (listed if tagged else by_keyword[twins.keyword])
-    capture = exif.inner(CAPTURE)
+    found["exif:UserComment"] = list(dict.fromkeys(found["exif:UserComment"] + by_keyword["comment"]))
     for name, (day, time, tag, zone, _) in _DATES.items():
         taken = iso_date(capture.text(tag) + capture.text(zone))
         given = iso_date("T".join(_texts(records[day][:1] + records[time][:1])))

@@ -22,7 +22,7 @@ ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _UNIT = 274, 282, 283, 296
 
 _SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 129: 1}
 _NESTED = {CAPTURE, GPS, _INTEROPERABILITY}
-_IN_UTF16, _COLOUR_SPACE = range(40091, 40096), 40961
+_IN_UTF16, _COLOUR_SPACE, USER_COMMENT = range(40091, 40096), 40961, 37510
 # Names, dates, authors, ratings and Windows' captions. The other tags describe the stored pixels.
 _DESCRIPTIVE = {269, 270, 271, 272, 285, 305, 306, 315, 316, 18246, 18249, 33432, 36867, *_IN_UTF16}
 _KEPT = {*_DESCRIPTIVE, *_NESTED, ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _UNIT}
@@ -66,7 +66,13 @@ class Exif:
     def text(self, tag: int) -> str:
         match self.tags.get(tag):
             case (_, bytes(value)):
-                text = value.decode("utf-16-le", "replace") if tag in _IN_UTF16 else as_text(value)
+                wide = "utf-16-le" if tag in _IN_UTF16 else ""
+                if (
+                    tag == USER_COMMENT
+                ):  # It starts with the name of its code. Cameras put their own data there.
+                    wide = f"utf-16-{'le' if self.order == '<' else 'be'}" * value.startswith(b"UNICODE")
+                    value = value[8:] if wide or value.startswith(b"ASCII") else b""
+                text = value.decode(wide, "replace") if wide else as_text(value)
                 return text.partition("\0")[0].strip()
         return ""
 

@@ -113,13 +113,12 @@ class Metadata:
     def with_sidecars(self, path: Path) -> Self:
         """With what lies beside the file `path`. Where the two differ, the sidecar is the later word."""
         packet, notes = read_sidecars(path, iso_date(self.exif.inner(CAPTURE).text(36867)))
-        return replace(self.corrected(packet) if packet else self, notes=(*self.notes, *notes))
-
-    def corrected(self, packet: bytes) -> Self:
-        """With the values of `packet`, in EXIF and IPTC too."""
+        if not packet:
+            return replace(self, notes=(*self.notes, *notes))
         exif, iptc, text = corrected(packet, self.exif, self.iptc, self.text)
         exif = exif.with_numbers(ORIENTATION, SHORT, turn) if (turn := _orientation_in(packet)) else exif
-        return replace(self, exif=exif, iptc=iptc, text=text, xmp=xmp.merged(packet, under=self.xmp))
+        packet = xmp.merged(packet, under=self.xmp)
+        return replace(self, exif=exif, iptc=iptc, text=text, xmp=packet, notes=(*self.notes, *notes))
 
     def exif_block(self, jpeg_size: tuple[int, int] | None = None) -> bytes:
         return self.exif_tags(jpeg_size).tobytes() if self.exif.tags else b""

@@ -11,7 +11,9 @@ from typing import Any
 from . import xmp
 from .captions import DATE, EXIF_DATE, iso_date, placed
 
-_LARGEST = 2**24
+_LARGEST, _GOOGLE_NAME = 2**24, 46
+_EDITED = re.compile(r"-(edited|bearbeitet|modifié|editado|modificato|bewerkt|edytowane)(?=(\(\d+\))?$)")
+"""Google's edited copy shares the original's JSON."""
 
 # What describes the picture, by the start of the name. The rest is the catalogue's own: notes, addresses,
 # serial numbers, paths, edits.
@@ -38,12 +40,14 @@ _TAKEN = tuple(
 def sidecars_of(path: Path) -> list[Path]:
     """`a.jpg.xmp` as digiKam and darktable name it, `a.xmp` as Adobe does, and Google's. The first wins."""
     # With strings: a repeated run asks this of every input.
-    folder, stem = str(path).removesuffix(path.name), path.stem.removesuffix("-edited")
+    folder, stem = str(path).removesuffix(path.name), _EDITED.sub("", path.stem)
     kinds = [[f"{base}.xmp", f"{base}.XMP"] for base in dict.fromkeys((path.name, path.stem))]
-    # Google cuts a name to 46 letters, and puts the number of a second `a(1).jpg` after that.
+    # Google cuts a long name, and puts the number of a second `a(1).jpg` after that.
     stems = [(stem, ""), *re.findall(r"(.+)(\(\d+\))$", stem)]
     ends = ".supplemental-metadata", ""
-    kinds.append([f"{(one + path.suffix + end)[:46]}{number}.json" for one, number in stems for end in ends])
+    kinds.append(
+        [f"{(one + path.suffix + end)[:_GOOGLE_NAME]}{number}.json" for one, number in stems for end in ends]
+    )
     found = (next(filter(os.path.isfile, (folder + name for name in names)), None) for names in kinds)
     return [Path(name) for name in found if name]
 
@@ -56,7 +60,7 @@ def read_sidecars(path: Path, own_date: str = "") -> tuple[bytes, list[str]]:
             with sidecar.open("rb") as file:
                 data = file.read(_LARGEST)
             said = (
-                _from_google(json.loads(data), own_date)
+                _from_google(json.loads(data), path, own_date)
                 if sidecar.suffix == ".json"
                 else _from_xmp(data, path)
             )
@@ -87,8 +91,12 @@ def _with_one_date(packet: bytes, own_date: str) -> bytes:
     return xmp.merged(xmp.listing(dict.fromkeys((DATE, EXIF_DATE), dates[:1])), under=packet)
 
 
-def _from_google(record: Any, own_date: str) -> bytes:
+def _from_google(record: Any, path: Path, own_date: str) -> bytes:
     if not (isinstance(record, dict) and record.keys() & {"photoTakenTime", "geoData", "googlePhotosOrigin"}):
+        return b""
+    # Long names that start alike lead to one file.
+    start = _EDITED.sub("", path.stem).partition("(")[0]
+    if len(start) > _GOOGLE_NAME and not record.get("title", start).startswith(start):
         return b""
     found = {
         "dc:description": [record.get("description") or ""],

@@ -94,7 +94,9 @@ def test_iptc_and_exif_reach_adobes_reader_in_every_format(tmp_path, charset):
 
 def test_exif_alone_and_windows_tags_reach_it_too(tmp_path):
     tags = "-ImageDescription=Бабушка", "-Artist=A; B", "-XPKeywords=one;two", "-XPTitle=Zoë"
+    tags += ("-EXIF:UserComment=Früh",)
     found = exempi(results(tagged(tmp_path / "a.tif", *tags, *OLD[4:7]))[0])
+    assert found["UserComment"] == "Früh"
     expected = "Бабушка", "A|B", "one|two", "Zoë", "2020-01-02T03:04:05+09:00"
     assert (
         tuple(found[name] for name in ("description", "creator", "subject", "title", "DateCreated"))
@@ -189,6 +191,7 @@ def test_googles_export_gives_date_place_caption_and_name(tmp_path):
         ("a-edited.jpg", "a.jpg.supplemental-metadata.json"),
         ("a(1).jpg", "a.jpg.supplemental-metadata(1).json"),
         ("a(1).jpg", "a.jpg(1).json"),
+        ("a-bearbeitet(1).jpg", "a.jpg(1).json"),
         ("a(1).jpg", "a(1).jpg.json"),
         ("PXL_20240614_103000123.PORTRAIT.jpg", "PXL_20240614_103000123.PORTRAIT.jpg.supplement.json"),
     ],
@@ -197,6 +200,12 @@ def test_googles_export_gives_date_place_caption_and_name(tmp_path):
 def test_googles_names_are_found(tmp_path, photo, sidecar, encoding):
     (tmp_path / sidecar).write_text(json.dumps(GOOGLE), encoding)
     assert b"Aunt May" in read_picture(tagged(tmp_path / photo)).metadata.xmp
+
+
+def test_a_long_names_neighbour_does_not_get_its_caption(tmp_path):
+    (tmp_path / f"{'x' * 46}.json").write_text(json.dumps(GOOGLE | {"title": f"{'x' * 46}1 and more.jpg"}))
+    own, other = (read_picture(tagged(tmp_path / f"{'x' * 46}{number}.jpg")) for number in (1, 2))
+    assert b"At the lake" in own.metadata.xmp and not other.metadata.xmp
 
 
 def test_googles_utc_and_its_empty_place_do_not_replace_the_cameras(tmp_path):

@@ -109,7 +109,7 @@ class VideoWriter:
             self._start(*even.shape[:2])
         frame = self._converter.reformat(
             av.VideoFrame.from_ndarray(even, "rgb24" if even.dtype == np.uint8 else "rgb48le"),
-            format=self._film.pix_fmt,
+            format=self._film.codec_context.pix_fmt,
             dst_colorspace=self._clip.colours.matrix_name,  # type: ignore[arg-type]
             dst_color_range=ColorRange.MPEG,
             interpolation=CONVERSION,

@@ -1,8 +1,8 @@
 """Which layer is replaced by which, for a device and a precision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -52,7 +52,7 @@ class FusedResidual(nn.Module):
         return self.branch(x).add_(self.skip(x))
 
 
-Layer = TypeVar("Layer", bound=nn.Module)
+_Makers = Mapping[type[nn.Module], Callable[[Any], nn.Module]]
 
 _WINOGRAD_WIDTHS = range(64, 257)
 """Below these the transforms cost what they save. Wider layers are small maps with most of the weights."""
@@ -63,17 +63,13 @@ def tune(
 ) -> CodeFormer:
     """Rewrite `network` in place. For bfloat16, run it under autocast. Layers with `ranges` become int8."""
     _quantise(network.requires_grad_(False), ranges or {})
-    _replace(network, Upsample, _folded)
+    _replace(network, {Upsample: _folded})
     _lower_precision(network, precision)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type == "cpu" and onednn.is_usable(precision):
-        _replace(network, Residual, FusedResidual)
-        _replace(network, nn.GroupNorm, onednn.FusedGroupNorm)
-        _replace(network, nn.Conv2d, _cpu_convolution)
-        _replace(network, nn.ConvTranspose2d, onednn.PackedUpsample)
-        _replace(network, nn.Linear, onednn.PackedLinear)
+        _replace(network, _FOR_ONEDNN)
     elif precision == torch.bfloat16:
-        _replace(network, nn.GroupNorm, ChannelsLastGroupNorm)
+        _replace(network, {nn.GroupNorm: ChannelsLastGroupNorm})
     return network
 
 
@@ -126,6 +122,18 @@ def _cpu_convolution(layer: nn.Conv2d) -> nn.Module:
     return onednn.PackedConvolution(layer.weight.data, layer.bias, layer.stride[0])
 
 
-def _replace(root: nn.Module, kind: type[Layer], make: Callable[[Layer], Any]) -> None:
-    for name in [name for name, layer in root.named_modules() if isinstance(layer, kind)]:
-        root.set_submodule(name, make(root.get_submodule(name)))  # type: ignore[arg-type]
+_FOR_ONEDNN: _Makers = {
+    Residual: FusedResidual,
+    nn.GroupNorm: onednn.FusedGroupNorm,
+    nn.Conv2d: _cpu_convolution,
+    nn.ConvTranspose2d: onednn.PackedUpsample,
+    nn.Linear: onednn.PackedLinear,
+}
+
+
+def _replace(owner: nn.Module, makers: _Makers) -> None:
+    """In one walk, which goes on into what it has made."""
+    for name, layer in list(owner.named_children()):
+        if make := next((make for kind, make in makers.items() if isinstance(layer, kind)), None):
+            owner.add_module(name, layer := make(layer))
+        _replace(layer, makers)

@@ -10,9 +10,6 @@ from torch import Tensor, nn
 
 from .onednn import PackedConvolution
 
-_KERNEL_TRANSFORM = [[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]
-"""The paper's G, times 24."""
-
 _STRIP_PIXELS = 8192
 """Transformed strips of this size stay in the cache."""
 
@@ -23,13 +20,20 @@ class WinogradConvolution(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
         self.outputs = len(weight)
-        top, middle, bottom = weight.unbind(2)
-        # A matrix product would round differently for each number of threads.
-        kernels = ((a * top + b * middle + c * bottom) / 24 for a, b, c in _KERNEL_TRANSFORM)
+        top, middle, bottom = weight.split(1, 2)
+        # The paper's G, row by row. A matrix product would round differently for each number of threads.
+        ends, weighted = top + bottom, top.add(bottom, alpha=4)
+        kernels = (
+            top / 4,
+            (ends + middle).div_(-6),
+            ends.sub_(middle).div_(-6),
+            weighted.add(middle, alpha=2).div_(24),
+            weighted.sub_(middle, alpha=2).div_(24),
+            bottom,
+        )
         # Product 1 enters each of the four rows once, so it can carry the bias.
         self.products = nn.ModuleList(
-            PackedConvolution(kernel[:, :, None], bias if index == 1 else None)
-            for index, kernel in enumerate(kernels)
+            PackedConvolution(kernel, bias if index == 1 else None) for index, kernel in enumerate(kernels)
         )
 
     def forward(self, x: Tensor) -> Tensor:
