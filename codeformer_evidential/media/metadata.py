@@ -10,7 +10,7 @@ from .colour import adobe_rgb_profile
 from .exif import CAPTURE, ORIENTATION, SHORT, Exif
 from .positions import Move, moved_exif, moved_xmp, without_positions
 from .provenance import Provenance, mark_in
-from .sidecars import read_sidecars, sidecars_of  # noqa: F401
+from .sidecars import read_sidecars
 
 # By the start of their full names.
 _NO_LONGER_TRUE = (

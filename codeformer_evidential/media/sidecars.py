@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import first_line
 from . import xmp
 from .captions import DATE, EXIF_DATE, iso_date, placed
 
@@ -64,8 +65,16 @@ def read_sidecars(path: Path, own_date: str = "") -> tuple[bytes, list[str]]:
                 if sidecar.suffix == ".json"
                 else _from_xmp(data, path)
             )
-        except (OSError, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-            notes.append(f"{sidecar.name} is empty or unreadable, and was left out.")
+        except (
+            OSError,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
+            notes.append(f"{sidecar.name} is unreadable ({first_line(error)}), and was left out.")
         else:
             packet = xmp.merged(packet, under=_with_one_date(said, own_date))
     return packet, notes
@@ -73,7 +82,7 @@ def read_sidecars(path: Path, own_date: str = "") -> tuple[bytes, list[str]]:
 
 def _from_xmp(data: bytes, path: Path) -> bytes:
     if not (descriptions := xmp.parse(data)):
-        raise ValueError
+        raise ValueError("it holds no well-formed XMP")
     # `a.xmp` beside `a.cr2` and `a.jpg` may say that it is the raw file's.
     for owner in xmp.values(descriptions, "photoshop:SidecarForExtension"):
         if owner[:2].lower() != path.suffix[1:3].lower():
@@ -111,6 +120,7 @@ def _from_google(record: Any, path: Path, own_date: str) -> bytes:
             if apart <= 14 * 3600 and (apart + 2) % 900 <= 4:
                 del found[DATE]
     for place in record.get("geoDataExif", {}), record.get("geoData", {}):
-        if place.get("latitude") or place.get("longitude"):
-            found |= placed(place["latitude"], place["longitude"])
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
+            angles = float(place["latitude"]), float(place["longitude"])
+            found |= placed(*angles) if any(angles) else {}
     return xmp.listing(found)

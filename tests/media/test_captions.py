@@ -218,7 +218,7 @@ def test_googles_utc_and_its_empty_place_do_not_replace_the_cameras(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "noted"),
-    [("[1]", False), ('{"description": "x"}', False), ('{"geoData": 1}', True), ("{", True)],
+    [("[1]", False), ('{"description": "x"}', False), ('{"photoTakenTime": 1}', True), ("{", True)],
 )
 def test_other_json_is_not_taken(tmp_path, text, noted):
     (tmp_path / "a.jpg.json").write_text(text)
