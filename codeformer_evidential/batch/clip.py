@@ -58,7 +58,8 @@ class VideoWork(Work):
 
         with monitor.stage("read"):
             clip = read_clip(entry.path, partial(monitor.advance, "read"), self.context.video.deinterlace)
-        self.context.check_masks(clip.stored_size[:: -1 if clip.orientation > 4 else 1])
+        width, height = clip.stored_size
+        self.context.check_masks((height, width) if clip.orientation > 4 else (width, height))
         return clip
 
     def make(self, entry: Entry, staged: Staging, monitor: Monitor) -> Record:

@@ -92,7 +92,7 @@ def mirrored(exif: Exif, iptc: bytes = b"", texts: Texts = ()) -> bytes:
         given = iso_date("T".join(_texts(records[day][:1] + records[time][:1])))
         found[name] = [taken if taken.startswith(given) else given]
         found.setdefault(EXIF_DATE, [taken])
-    return xmp.listing(found | (placed(*place) if (place := exif.place) else {}))
+    return xmp.listing(found | (placed(*exif.place) if exif.place else dict[str, list[str]]()))
 
 
 def is_caption(keyword: str) -> bool:
@@ -138,7 +138,7 @@ def corrected(packet: bytes, exif: Exif, iptc: bytes, texts: Texts) -> tuple[Exi
             if capture.text(tag) != clock or date[19:]:
                 capture = capture.with_text(tag, clock).with_text(zone, date[19:]).without(fraction)
             exif = exif.with_inner(CAPTURE, capture)
-    if (rating := xmp.value(packet, "xmp:Rating")) and rating != f"{exif.number(18246) or 0:g}":
+    if (rating := xmp.value(packet, "xmp:Rating")) and rating != f"{exif.number(18246):g}":
         exif = exif.without(18246, 18249)
     if (place := place_in(packet)) and not (exif.place and math.dist(place, exif.place) < 1e-5):
         exif = exif.without(GPS).with_place(*place)

@@ -47,14 +47,8 @@ class Exif:
         (start,) = struct.unpack_from(order + word, data, 8 if word == "Q" else 4)
         return cls(order, _read(data, order, word, start, depth=0))
 
-    def number(self, tag: int) -> float | None:
-        match self.tags.get(tag):
-            case (3 | 4 as kind, bytes(value)):
-                return struct.unpack_from(self.order + ("H" if kind == SHORT else "L"), value)[0]
-            case (5, bytes(value)):
-                top, bottom = struct.unpack_from(self.order + "LL", value)
-                return top / bottom if bottom else None
-        return None
+    def number(self, tag: int) -> float:
+        return next(iter(self.numbers(tag)), 0)
 
     def with_numbers(self, tag: int, kind: int, *numbers: int) -> Self:
         value = struct.pack(f"{self.order}{len(numbers)}{'H' if kind == SHORT else 'L'}", *numbers)
@@ -62,6 +56,17 @@ class Exif:
 
     def with_bytes(self, tag: int, kind: int, value: bytes) -> Self:
         return replace(self, tags={**self.tags, tag: (kind, value)}) if value else self
+
+    def numbers(self, tag: int) -> list[float]:
+        """Empty unless it has whole numbers or fractions. Cameras write 0/0 for one that they do not know."""
+        match self.tags.get(tag):
+            case (3 | 4 as kind, bytes(value)):
+                return [one for (one,) in struct.iter_unpack(self.order + "HL"[kind - SHORT], value)]
+            case (5, bytes(value)):
+                return [
+                    bottom and top / bottom for top, bottom in struct.iter_unpack(self.order + "LL", value)
+                ]
+        return []
 
     def text(self, tag: int) -> str:
         match self.tags.get(tag):
@@ -100,14 +105,9 @@ class Exif:
     def place(self) -> tuple[float, float] | None:
         """Degrees north and east."""
         gps = self.inner(GPS)
-        with suppress(KeyError, struct.error):
-            north, east = (
-                sum(top / bottom / 60**at for at, (top, bottom) in enumerate(parts) if bottom)
-                for parts in (struct.iter_unpack(f"{self.order}LL", gps.tags[tag][1]) for tag in (2, 4))  # type: ignore[arg-type]
-            )
-            if north or east:
-                return -north if gps.text(1) == "S" else north, -east if gps.text(3) == "W" else east
-        return None
+        north, east = (sum(part / 60**at for at, part in enumerate(gps.numbers(tag)[:3])) for tag in (2, 4))
+        place = -north if gps.text(1) == "S" else north, -east if gps.text(3) == "W" else east
+        return place if any(place) else None
 
     def with_place(self, north: float, east: float) -> Self:
         gps = Exif(self.order).with_bytes(27, UNDEFINED, b"ASCII\0\0\0MANUAL")

@@ -75,13 +75,11 @@ class Move:
 
 
 def moved_exif(exif: Exif, move: Move) -> Exif:
-    tags, inner = exif.inner(CAPTURE).tags, exif.inner(CAPTURE).without(*_SUBJECT_TAGS)
+    inner = exif.inner(CAPTURE).without(*_SUBJECT_TAGS)
     for tag in _SUBJECT_TAGS:
         # What is malformed, or no longer fits its 16 bits, is left out.
-        with suppress(KeyError, TypeError, struct.error):
-            stored = tags[tag][1] if tags[tag][0] == SHORT else b""
-            numbers = struct.unpack(f"{exif.order}{len(stored) // 2}H", stored)
-            inner = inner.with_numbers(tag, SHORT, *move.subject(*numbers))
+        with suppress(TypeError, struct.error):
+            inner = inner.with_numbers(tag, SHORT, *move.subject(*exif.inner(CAPTURE).numbers(tag)))
     return exif.with_inner(CAPTURE, inner)
 
 

@@ -86,7 +86,7 @@ class VideoWriter:
         colours, seconds = self._clip.colours, int(np.ptp(self._timing.ticks)) * self._timing.tick
         rate = self._rate or (len(self._timing) / seconds).limit_denominator(1001)
         blocks = math.ceil(width / 16) * math.ceil(height / 16)
-        large = max(width, height) > _H264_SIDE or blocks > min(_H264_BLOCKS, _H264_BLOCKS_A_SECOND / rate)
+        large = max(width, height) > _H264_SIDE or blocks > min(_H264_BLOCKS, _H264_BLOCKS_A_SECOND // rate)
         if colours.hdr or large:
             options = {"preset": "veryfast", "crf": self._crf, "x265-params": f"{_X265}:{colours.mastering}"}
             self._film = self._output.add_stream("libx265", rate, options, time_base=self._tick)
