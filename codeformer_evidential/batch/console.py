@@ -93,7 +93,7 @@ def summary_lines(summary: Summary, output: Path, dry_run: bool, verb: str = "re
     if dry_run:
         yield f"Dry run, nothing written to {output}: {counts['planned']} to {verb}, {rest}"
     else:
-        untouched = sum(one.untouched == one.faces for one in summary.having("restored"))
+        untouched = sum(one.untouched == one.faces and verb != "audit" for one in summary.having("restored"))
         restored = (
             f"{counts['restored'] - untouched} {verb.removesuffix('e')}ed, "
             + f"{untouched} left untouched, " * bool(untouched)

@@ -51,8 +51,7 @@ class PhotoWork(Work):
                 staged.write(
                     layout.result(entry.stem, format), partial(write, picture=self._public(result.picture))
                 )
-            result = overview(result)
-            for name, picture in self.pictures(result, entry.stem, monitor):
+            for name, picture in self.pictures(overview(result), entry.stem, monitor):
                 staged.write(name, partial(write_into, picture=self._public(picture), format="png"))
             for face in result.faces:
                 staged.write(

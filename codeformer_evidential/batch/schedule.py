@@ -16,8 +16,6 @@ from .layout import Layout
 from .manifest import INTERRUPTED, Record, files_of, records
 from .naming import Claims, assign_stems
 
-Task = Entry
-
 
 class _Earlier(NamedTuple):
     root: str

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,6 @@ from typing import Any
 from ..core.errors import SettingsError, require_extra
 from ..core.files import check_writable, write_file
 from .flags import user_path
-
-
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    check_writable(path, "weights", inputs)
 
 
 def add_figure_flags(parser: argparse.ArgumentParser) -> None:

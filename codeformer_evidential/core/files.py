@@ -11,7 +11,7 @@ import stat
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from uuid import uuid4
@@ -172,11 +172,3 @@ def _patiently(change: Callable[[], object]) -> None:
             return
         time.sleep(pause)
     change()
-
-
-def atomic_path(path: Path) -> AbstractContextManager[Path]:
-    return new_file(path, PRIVATE)
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    write_file(path, data, PRIVATE)

@@ -35,7 +35,7 @@ def blurred(images: Tensor, sigma: float | Tensor) -> Tensor:
                 :, :, 0, (torch.arange(side)[:, None] - torch.arange(side)).abs()
             ]
             return kernel / kernel.sum(-1, keepdim=True)
-        return torch.from_numpy(_gaussian(side, sigma))
+        return torch.from_numpy(_gaussian(side, sigma)).to(images.device)
 
     return weights(images.shape[-2]) @ images @ weights(images.shape[-1]).mT
 

@@ -1,3 +1,0 @@
-from .restore import run_folder
-
-__all__ = ["run_folder"]
