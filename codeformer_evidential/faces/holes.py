@@ -5,7 +5,7 @@ import numpy as np
 
 from .paste import face_mask
 
-_NARROWEST, _FEATHER = 7, 10
+_NARROWEST, _WIDE, _FEATHER = 7, 23, 10
 """In pixels of the crop. A narrower fill is as good as the network's."""
 
 
@@ -15,6 +15,12 @@ def holes_in(filled: np.ndarray) -> np.ndarray | None:
     cores = cv2.erode(((filled > 0.5) & (face_mask() > 0.5)).view(np.uint8), disc)
     holes = cv2.dilate(cores, disc, iterations=2).view(bool) & (filled > 0.25)
     return holes if holes.any() else None
+
+
+def wide_parts(holes: np.ndarray) -> np.ndarray:
+    """Those in which a whole feature can be lost."""
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_WIDE, _WIDE))
+    return cv2.dilate(cv2.morphologyEx(holes.view(np.uint8), cv2.MORPH_OPEN, disc), disc).view(bool) & holes
 
 
 def feathered(holes: np.ndarray) -> np.ndarray:

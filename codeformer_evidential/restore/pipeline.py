@@ -79,7 +79,7 @@ class Pipeline:
     def run(self, plan: Plan) -> Iterator[Draft]:
         """A draft for each face, made as it is asked for."""
         for decoding, alike in groupby(plan.faces, lambda x: decoding_of(plan.settings.for_face(x.number))):
-            faces = list(alike)
+            faces = [self.task.mend(plan, face, self.runtime) for face in alike]
             outputs = self.runtime.run([self.task.prepare(plan, face) for face in faces], decoding)
             yield from map(partial(self.task.finish, plan), faces, outputs)
 

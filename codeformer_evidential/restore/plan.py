@@ -40,6 +40,9 @@ class AlignedFace:
     holes: np.ndarray | None = None
     """(512, 512) bool: the fills that the network is to draw again."""
 
+    mended: np.ndarray | None = None
+    """`crop` with a first drawing in its holes."""
+
     monochrome: bool = False
     preparation: Preparation = field(default_factory=Preparation)
 

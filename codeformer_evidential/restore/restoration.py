@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from torch import Tensor
 
 from ..core.devices import choose_device
 from ..core.filters import as_planes
@@ -14,22 +15,26 @@ from ..core.print_size import PRINT_DPI
 from ..data.holes import HOLE_COLOUR
 from ..faces import tone
 from ..faces.alignment import BORDER, CROP_SIZE
-from ..faces.holes import feathered, holes_in
+from ..faces.holes import feathered, holes_in, wide_parts
 from ..faces.parsing import FaceParser
 from ..faces.preparation import Preparation
 from ..faces.sharpness import sharpness
+from ..faces.sketch import sketched
 from ..media import Picture
 from ..media.picture import resize
 from ..media.tone import to_grey
 from ..risk.draft import Draft
-from ..runtime import Decoded, ModelInfo
+from ..runtime import Decoded, ModelInfo, Runtime
 from ..runtime.upscaling import Upscaler
 from .compose import compose_aligned, compose_photo
 from .plan import AlignedFace, Plan, result_size
 from .repair import Repairs
 from .results import Patch
 from .settings import Settings
-from .task import Task, drafted
+from .task import Task, decoding_of, drafted
+
+_SKETCH_BLUR, _SKETCH_FIDELITY, _SKETCH_CODES = 6.5, 0.2, 3
+"""Blurred as much as its sketch, a face looks like damage that the codebook knows how to undo."""
 
 
 class Restoration(Task):
@@ -63,19 +68,40 @@ class Restoration(Task):
                 settings.monochrome == "auto" and bool(tone.is_monochrome(as_planes(face.crop)))
             )
             chosen = self._choose(face.crop) if self._choose and settings.prepare else Preparation()
-            holes = holes_in(face.filled) if face.filled is not None and self._draws_holes else None
-            return replace(face, monochrome=toned, preparation=chosen, holes=holes)
+            return replace(face, monochrome=toned, preparation=chosen)
 
         plan = super().align(plan)
         return replace(plan, faces=tuple(map(judged, plan.faces)))
 
+    def mend(self, plan: Plan, face: AlignedFace, runtime: Runtime) -> AlignedFace:
+        """Weights that never learned holes get a sketch in them, and turn its wide parts into features."""
+        settings = plan.settings.for_face(face.number)
+        if face.filled is None or not settings.strength or (holes := holes_in(face.filled)) is None:
+            return face
+        if self._draws_holes:
+            return replace(face, holes=holes)
+        face = replace(face, holes=holes, mended=(sketch := sketched(_unprepared(face), holes)))
+        if not (wide := wide_parts(holes)).any():
+            return face
+        soft = replace(face, preparation=replace(face.preparation, blur=_SKETCH_BLUR))
+        decoding = replace(
+            decoding_of(settings), fidelity_weight=_SKETCH_FIDELITY, top_t=_SKETCH_CODES, alternatives=0
+        )
+        (decoded,) = runtime.run([self.prepare(plan, soft)], decoding)
+        drawing = soft.preparation.undone(np.asarray(decoded.face, np.float32), _unprepared(face))
+        drawing = _as_picture(tone.match_tone(as_planes(drawing), as_planes(sketch)))
+        share = feathered(wide)
+        return replace(face, mended=cv2.blendLinear(cv2.convertScaleAbs(drawing), sketch, share, 1 - share))
+
     def prepare(self, plan: Plan, face: AlignedFace) -> np.ndarray:
         shown = self.bordered(plan, face, face.preparation.applied(_unprepared(face)), BORDER)
-        return shown if face.holes is None else np.where(face.holes[..., None], np.uint8(HOLE_COLOUR), shown)
+        if face.holes is None or not self._draws_holes:
+            return shown
+        return np.where(face.holes[..., None], np.uint8(HOLE_COLOUR), shown)
 
     def finish(self, plan: Plan, face: AlignedFace, decoded: Decoded) -> Draft:
         settings = plan.settings.for_face(face.number)
-        drawn = feathered(face.holes) if face.holes is not None and settings.strength else None
+        drawn = None if face.holes is None else feathered(face.holes)
         full, *others = (
             _recoloured(self.bordered(plan, face, each, face.crop), face, settings)
             for each in (decoded.face, *decoded.alternatives)
@@ -126,7 +152,8 @@ class Restoration(Task):
 
 
 def _unprepared(face: AlignedFace) -> np.ndarray:
-    return to_grey(face.crop) if face.monochrome else face.crop
+    crop = face.crop if face.mended is None else face.mended
+    return to_grey(crop) if face.monochrome else crop
 
 
 def _recoloured(pixels: np.ndarray, face: AlignedFace, settings: Settings) -> np.ndarray:
@@ -138,7 +165,11 @@ def _recoloured(pixels: np.ndarray, face: AlignedFace, settings: Settings) -> np
         restored = tone.retone(restored, crop)
     elif settings.keep_colour:
         restored = tone.limit_colour_drift(restored, crop, known)
-    return cv2.merge(list(restored[0].clamp(0, 255).numpy()))
+    return _as_picture(restored)
+
+
+def _as_picture(planes: Tensor) -> np.ndarray:
+    return cv2.merge(list(planes[0].clamp(0, 255).numpy()))
 
 
 def _enlarged(plan: Plan, upscaler: Upscaler | None, repairs: Repairs) -> np.ndarray:

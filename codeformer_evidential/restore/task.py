@@ -10,7 +10,7 @@ import numpy as np
 from ..faces.alignment import BORDER, beyond_photo
 from ..media import Picture
 from ..risk.draft import Draft
-from ..runtime import Decoded, Decoding
+from ..runtime import Decoded, Decoding, Runtime
 from .plan import AlignedFace, Plan, aligned
 from .results import Patch
 from .settings import Settings
@@ -43,6 +43,10 @@ class Task(ABC):
 
     def align(self, plan: Plan) -> Plan:
         return aligned(plan, self.as_codeformer)
+
+    def mend(self, plan: Plan, face: AlignedFace, runtime: Runtime) -> AlignedFace:
+        """Settle what is to be done about the face's fills."""
+        return face
 
     def prepare(self, plan: Plan, face: AlignedFace) -> np.ndarray:
         """The network's input."""

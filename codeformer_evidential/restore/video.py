@@ -101,7 +101,6 @@ def _fused(pipeline: Pipeline, plan: Plan, own: _View, others: list[_View]) -> D
     else:
         (decoded,) = pipeline.runtime.run([pipeline.task.prepare(plan, own.face)], decoding_of(settings))
     first = pipeline.task.finish(plan, own.face, decoded)
-    own.history.amounts.append(float(first.amount.min()))
-    amount = np.full_like(first.amount, np.mean(own.history.amounts), order="C")
-    steady = replace(first, amount=amount if first.drawn is None else np.maximum(amount, first.drawn))
+    own.history.amounts.append(float(first.amount.max()))
+    steady = replace(first, amount=np.full_like(first.amount, np.mean(own.history.amounts), order="C"))
     return without_grain(steady, [view.face.crop for view in others], weights, settings.strength)

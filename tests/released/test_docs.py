@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import codeformer_evidential
-from codeformer_evidential.cli import main
+from codeformer_evidential import cli
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -58,5 +58,5 @@ def commands():
 @pytest.mark.parametrize("command", sorted(set(commands())))
 def test_the_commands_are_understood(command, monkeypatch):
     words = shlex.split(command, comments=True)
-    monkeypatch.setattr(import_module(f"codeformer_evidential.cli.{words[0]}"), "run", lambda arguments: 42)
-    assert main(words) == 42
+    monkeypatch.setattr(import_module(f"{cli.__name__}.{cli._SHARED.get(words[0], words[0])}"), "run", lambda arguments: 42)
+    assert cli.main(words) == 42

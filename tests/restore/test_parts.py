@@ -12,6 +12,7 @@ from PIL import Image
 from codeformer_evidential import CodeFormerError, Restorer, Settings, face_heatmap, photo_heatmap
 from codeformer_evidential.batch import read_manifest, restore_folder
 from codeformer_evidential.restore.pipeline import Step
+from codeformer_evidential.restore.step import Change
 from codeformer_evidential.runtime import Decoded, Runtime
 
 PLAIN = Settings(upscale=1, keep_colour=False, keep_sharp=False, monochrome="no")
@@ -113,3 +114,19 @@ def test_repairs_are_read_as_people_type_them(text):
     assert Settings(repair=text).repairs == {"fading", "scratches", "grain"}
     with pytest.raises(CodeFormerError, match="no repair called 'dust'"):
         Settings(repair=f"{text},dust")
+
+
+def test_one_small_class_and_one_argument_add_a_step_that_every_record_knows(photo, tmp_path):
+    class Invert(Step):
+        name = "invert"
+
+        def apply(self, picture, settings, monitor):
+            monitor.advance(self.name, 1, 1)
+            return Change(replace(picture, pixels=~picture.pixels), retoned=True)
+
+    Image.fromarray(photo[:40, :40]).save(tmp_path / "a.png")
+    restore_folder(Restorer(Painter(), steps=[Invert()]), tmp_path / "a.png", tmp_path / "out", PLAIN)
+    (line,) = read_manifest(tmp_path / "out")
+    result = tmp_path / "out" / line["result"]
+    np.testing.assert_array_equal(Image.open(result), ~photo[:40, :40])
+    assert line["repairs"] == ["invert"] and b"its tones were changed" in Image.open(result).info["xmp"]
