@@ -117,6 +117,3 @@ class VQGAN(nn.Module):
     def codebook(self) -> Tensor:
         """(K, D)."""
         return self.quantize.embedding.weight
-
-    def reconstruct(self, images: Tensor) -> Tensor:
-        return self.generator(self.quantize(self.quantize.nearest(self.encoder(images)[0])))

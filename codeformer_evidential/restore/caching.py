@@ -141,6 +141,10 @@ class _CachedSearch(FaceSearch):
     def __init__(self, inner: FaceSearch) -> None:
         super().__init__(lambda: inner.detector)
         self._inner, self._latest = inner, _Latest[Sequence[Detection]]()
+        self._prints = _Latest[int]()
+
+    def count_prints(self, picture: Picture) -> int:
+        return self._prints(picture.pixels, None, lambda: self._inner.count_prints(picture))
 
     def __call__(self, picture: Picture, settings: Settings, monitor: Monitor) -> Sequence[Detection]:
         recipe = settings.min_score, settings.min_face, settings.box

@@ -29,7 +29,7 @@ from .provenance import marked
 from .results import Face, Patch, Result
 from .settings import MASKS, REPAIRS, Settings
 from .step import Step, stepped
-from .task import Task, decoding_of, drafted  # noqa: F401
+from .task import Task, decoding_of
 
 Source = str | Path | bytes | BinaryIO | Image.Image | np.ndarray | Tensor | Picture
 
@@ -55,6 +55,9 @@ class Pipeline:
     def locate(self, source: Source, settings: Settings) -> Plan:
         """Read, run the steps, detect and align."""
         plan = self.open(source, self.resolve(settings))
+        if not settings.has_aligned and (count := self.search.count_prints(plan.source)) > 1:
+            note = f"This scan holds {count} prints. `split` gives each its own file, straight and upright."
+            plan = replace(plan, notes=(note, *plan.notes))
         return self.task.align(replace(plan, found=dict(enumerate(self.detect(plan)))))
 
     def open(self, source: Source, settings: Settings) -> Plan:
@@ -114,7 +117,7 @@ class Pipeline:
             retoned=plan.retoned,
             notes=(*plan.source.notes, *(note for x in masks for note in read_mask(x).notes), *plan.notes),
         )
-        return marked(result, self.task, self.model.sha256) if self.task.alters else result
+        return marked(result, self.task, self.model.sha256)
 
     def draft(self, crop: np.ndarray, settings: Settings, filled: np.ndarray | None = None) -> Draft:
         """An aligned face before its risk is known, for those who fit or measure that."""

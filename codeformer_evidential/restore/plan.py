@@ -17,6 +17,7 @@ from ..faces.preparation import Preparation
 from ..faces.search import face_in_box
 from ..media import Picture
 from ..media.picture import aligned_crop
+from ..prints import find_prints
 from .settings import Settings
 
 _LARGEST_RESULT = 4
@@ -104,6 +105,9 @@ class FaceSearch:
     @cached_property
     def detector(self) -> Detector:
         return self._load()
+
+    def count_prints(self, picture: Picture) -> int:
+        return len(find_prints(picture.pixels))
 
     def __call__(self, picture: Picture, settings: Settings, monitor: Monitor) -> Sequence[Detection]:
         """The detector's faces from left to right, then those of the user's boxes that it missed."""

@@ -20,7 +20,6 @@ class Task(ABC):
     """How a crop is prepared, finished and pasted. The pipeline calls these in the order written."""
 
     takes_video = False
-    alters = True
 
     as_codeformer = False
     """Faces are aligned and bordered as CodeFormer does it, which other people's weights expect."""

@@ -58,5 +58,7 @@ def commands():
 @pytest.mark.parametrize("command", sorted(set(commands())))
 def test_the_commands_are_understood(command, monkeypatch):
     words = shlex.split(command, comments=True)
-    monkeypatch.setattr(import_module(f"{cli.__name__}.{cli._SHARED.get(words[0], words[0])}"), "run", lambda arguments: 42)
+    monkeypatch.setattr(
+        import_module(f"{cli.__name__}.{cli._SHARED.get(words[0], words[0])}"), "run", lambda arguments: 42
+    )
     assert cli.main(words) == 42

@@ -9,6 +9,7 @@ import pytest
 from codeformer_evidential import CodeFormerError, Restorer, Settings, face_heatmap
 from codeformer_evidential.data.holes import HOLE_COLOUR
 from codeformer_evidential.faces.holes import holes_in
+from codeformer_evidential.faces.sketch import sketched
 from codeformer_evidential.media import read_picture
 from codeformer_evidential.restore import wording
 from codeformer_evidential.restore.step import Change, Step
@@ -119,14 +120,27 @@ def test_a_hole_is_shown_in_magenta_and_its_drawing_is_used_in_full(crop, change
     np.testing.assert_array_equal(result.image, np.where(hole[..., None], np.uint8(GREEN), crop))
 
 
-def test_weights_that_never_learned_holes_are_shown_the_fill(crop):
-    (face,) = (
-        Restorer(runtime := Toy(), steps=[Edit(filled=ovals(LEFT))])
-        .restore(crop, ALIGNED, monochrome="no")
-        .faces
+def test_a_sketch_is_nearer_to_the_lost_eye_than_a_smooth_fill(clean_face):
+    hole, errors = ovals(LEFT), []
+    for clean in map(clean_face, range(4)):
+        smooth = cv2.inpaint(clean, hole.view(np.uint8), 3, cv2.INPAINT_TELEA)
+        sketch = sketched(smooth, hole)
+        np.testing.assert_array_equal(sketch[~hole], clean[~hole])
+        errors.append([np.abs(x - clean.astype(float))[hole].mean() for x in (sketch, smooth)])
+    assert np.divide(*np.sum(errors, 0)) < 0.8
+
+
+def test_any_weights_get_a_lost_eye_sketched_in_the_print_s_own_grey(crop):
+    grey, hole = np.repeat(crop[..., 1:2], 3, -1), ovals(LEFT)
+    restorer = Restorer(Toy(), steps=[Edit(lambda x: np.where(hole[..., None], x[300, 180], x), filled=hole)])
+    (drawn,), (kept,) = (restorer.restore(grey, ALIGNED, strength=x).faces for x in (1, 0))
+    assert (
+        not np.ptp(drawn.restored, axis=-1).any()
+        and drawn.restored[hole].std() > 8 > kept.restored[hole].std()
     )
-    np.testing.assert_array_equal(runtime.seen[0][0], crop)
-    assert face.risk[60, 48] > 20 and "only filled in" in face.warnings[0]
+    assert (
+        drawn.risk[60, 48] > 15 and "was drawn" in drawn.warnings[0] and "only filled in" in kept.warnings[0]
+    )
 
 
 def test_a_crack_is_a_hole_and_a_hairline_is_not():

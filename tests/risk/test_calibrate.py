@@ -59,14 +59,15 @@ def test_an_official_file_gets_a_bound_that_meets_the_conformal_rule(faces, tiny
         (["--level", "0.6", "--fit", "faces"], "no usable face that is not also in"),
         (["--damage", "soot"], "'soot', but must be some of heavy,mild"),
         (["--level", "90"], "from 0.5 to 0.999"),
+        ([], "would be overwritten"),
         (["--weights", "new.safetensors"], "would be overwritten"),
     ],
 )
 def test_refusals(faces, capsys, flags, cause):
     output = faces.with_name("new.safetensors")
-    output.write_text("mine")
+    output.write_text(kept := "mine" * ("overwritten" in cause))
     assert main(["calibrate", "--clean", "faces", "-o", output.name, *flags]) == 2
-    assert cause in capsys.readouterr().err and output.read_text() == "mine"
+    assert cause in capsys.readouterr().err and output.read_text() == kept
 
 
 def test_copies_and_broken_files_do_not_count(faces):
