@@ -90,5 +90,5 @@ def sort_marks(odds: np.ndarray, sensitivity: float) -> tuple[np.ndarray, np.nda
 
 
 def looks_scratched(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> bool:
-    odds = _run(finder, _at_side(pixels, _SIDES[0]), lambda *_: None)
+    odds = _run(finder, _at_side(pixels, min(max(pixels.shape[:2]), _SIDES[0])), lambda *_: None)
     return bool((odds > _PLAIN).mean() > _NEEDY)
