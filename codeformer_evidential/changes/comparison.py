@@ -15,7 +15,7 @@ from ..media.tone import luma
 from .alignment import align, covered, turn_of
 from .damage import blemishes, cracks
 from .edits import Edit, edits_in, gravest_first
-from .evidence import blurred, bridged, disc, grown, seeded, weigh
+from .evidence import Evidence, beyond_colour, blurred, bridged, disc, grown, seeded, weigh
 from .tone import spread_over, toned
 
 _MOST_PIXELS, _OUTLINED = 12e6, 1400
@@ -49,32 +49,40 @@ def compare(
     before, frame, matrix = to_uint8(before), before.shape[1::-1], chain(to_before, to_frame)
     after, known = to_uint8(warp(after, matrix, frame, cv2.INTER_CUBIC)), covered(given, matrix, frame)
     framing = known.mean() < 0.99 or abs(turn_of(to_before)) > 0.2
-    known, found = cv2.erode(known, disc(1)), luma(after)
-    expected = toned(before, found, known)
-    found = bridged(expected, found, known)
-    monitor.advance("compare", 1, 3)
-    evidence = weigh(expected, found, known)
-    monitor.advance("compare", 2, 3)
-
+    known = cv2.erode(known, disc(1))
+    retoned, expected = _retoned(before, after, known), toned(before, after, known)
+    found = bridged(expected, luma(after), known)
+    del after
     photo, old, new = (reduce_to(each, _OUTLINED)[0] for each in (before, expected, found))
     small = photo.shape[1::-1]
     marks = repairs = np.zeros(old.shape, np.uint8)
+
+    def weighed(plane: np.ndarray) -> Evidence:
+        """Without the repairs: they set no standard for the rest, and may cross a badge that is gone."""
+        monitor.advance("compare", 0, None)
+        mended = scaled(grown(repairs, 2 + max(small) // 500), frame)
+        return weigh(bridged(found, plane, 1 - mended), found, known)
+
+    evidence = weighed(expected)
     if evidence.changed.any():
         marks = finder(photo).view(np.uint8) if finder else marks
         repairs = cracks(old, new, scaled(evidence.changed, small), marks)
-    if repairs.any():
-        # Again without them: they set no standard for the rest, and may run through a badge that is gone.
-        expected = bridged(found, expected, 1 - scaled(grown(repairs, 2 + max(small) // 500), frame))
-        evidence = weigh(expected, found, known)
-    content, difference = _outlined(old, new, scaled(evidence.changed, small), repairs)
+        evidence = weighed(expected) if repairs.any() else evidence
+    changed = evidence.changed
+    overall = {"tone": retoned, **_texture(expected, found, known & ~scaled(changed, frame))}
+    overall |= {"framing": framing, "size": abs(scale - 1) > 0.005}
+    if retoned and changed.any():
+        # Where a tool worked locally, one curve for the whole picture may fit worse than none.
+        expected = luma(before)
+        expected *= (old.std() + 1) / (luma(photo).std() + 1)
+        changed = seeded(changed > 0, weighed(expected).changed > 0)
+
+    changed = beyond_colour(photo, new, scaled(changed, small)) if retoned else scaled(changed, small)
+    content, difference = _outlined(old, new, changed, repairs)
     repairs = repairs | blemishes(content, difference, repairs, marks, size[0] / small[0])
     content &= ~repairs
     repairs &= ~grown(content, 3)
-
     contrast, lost = cv2.absdiff(old, new), resize(evidence.lost, small)
-    known &= ~scaled(evidence.changed, frame)
-    overall = {"tone": _retoned(before, after, known), **_texture(expected, found, known)}
-    overall |= {"framing": framing, "size": abs(scale - 1) > 0.005}
     return Comparison(
         to_before=to_before,
         edits=gravest_first(edits_in(content, contrast, size, lost) + edits_in(repairs, contrast, size)),

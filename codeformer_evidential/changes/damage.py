@@ -65,10 +65,15 @@ def blemishes(
         at = np.s_[top : top + height, left : left + width]
         own = strength[at] * (labels[at] == label)
         core = (own >= 0.3 * own.max()).view(np.uint8)
-        if max(cv2.boundingRect(core)[2:]) <= limit:
+        extent, light = cv2.boundingRect(core)[2:], cv2.mean(difference[at], core)[0] > 0
+        thin = cv2.distanceTransform(np.pad(core, 1), cv2.DIST_L2, 3).max() <= max(2.5, side / 250)
+        slender, close = np.dot(extent, extent) > 5 * core.sum(), cv2.mean(beside[at], core)[0]
+        if speck := max(extent) <= limit:
             specks.append(label)
-            mended[label] = worn or cv2.mean(difference[at], core)[0] > 0
-        thin = cv2.distanceTransform(np.pad(core, 1), cv2.DIST_L2, 3).max() <= max(1.5, side / 250)
-        mended[label] |= cv2.mean(marks[at], core)[0] > 0.3 or (thin and cv2.mean(beside[at], core)[0] > 0.5)
+        mended[label] = (
+            (speck and (worn or light))
+            or cv2.mean(marks[at], core)[0] > 0.3
+            or (thin and (close > 0.5 or (slender and (close > 0 or (worn and light)))))
+        )
     mended[specks] |= len(specks) >= _DUSTY
     return mended[labels] & content

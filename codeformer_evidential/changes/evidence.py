@@ -18,7 +18,7 @@ _BAND = 1.2, 3.5
 _GAINS, _REGIONAL = (0.9, 1.5), (0.55, 4.0)
 """How far contrast may stray from that of its region, and a region's from the picture's."""
 
-_ABOVE_USUAL, _OF_DETAIL, _VISIBLE = 4.7, 0.17, 1.2
+_ABOVE_USUAL, _OF_DETAIL, _VISIBLE = 4.4, 0.17, 1.2
 """A change must exceed the sum of: this times the usual leftover, this share of the detail, this energy."""
 
 _SPREAD = 3
@@ -52,6 +52,23 @@ def weigh(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> Evidence:
         changed, lost = (resize(each, finer.lost.shape[::-1]) for each in (total.changed, total.lost))
         total = Evidence(changed | finer.changed, cv2.copyTo(finer.lost, finer.changed, lost))
     return total
+
+
+def beyond_colour(before: np.ndarray, after: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """The patches of `changed` whose detail in the plane `after` is no mix of the channels of `before`.
+
+    A red beside a blue of the same brightness becomes an edge when a tool weighs colours in another way.
+    """
+    count, labels, boxes, _ = cv2.connectedComponentsWithStats(changed)
+    kept = np.zeros(count, np.uint8)
+    for label, (left, top, width, height, _) in enumerate(boxes[1:], 1):
+        at = np.s_[max(0, top - 9) : top + height + 9, max(0, left - 9) : left + width + 9]
+        planes = np.dstack([before[at], after[at]])
+        bands = (blurred(planes, _BAND[0]) - blurred(planes, _BAND[1]))[labels[at] == label]
+        x, y = bands[:, :3], bands[:, 3]
+        rest = y - x @ np.linalg.solve(x.T @ x + 0.3 * len(y) * np.eye(3), x.T @ y)
+        kept[label] = rest @ rest > 0.2 * (y @ y) or y @ y < 0.6 * np.square(x.mean(-1)).sum()
+    return kept[labels]
 
 
 def bridged(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -90,7 +107,8 @@ def _octave(before: np.ndarray, after: np.ndarray, known: np.ndarray, caution: f
     xx, yy, xy = _local(x * x), _local(y * y), _local(x * y)
     inside = cv2.erode(np.ascontiguousarray(known[::2, ::2]), disc(1), borderValue=0)
     regional = _regional_gain(xx, yy, xy, inside)
-    gain = np.clip(xy / (xx + 1e-3), _GAINS[0] * regional, _GAINS[1] * regional)
+    # More local contrast lifts a region's texture, and leaves its strong edges as they were.
+    gain = np.clip(xy / (xx + 1e-3), _GAINS[0] * np.minimum(regional, 1), _GAINS[1] * regional)
     left = np.maximum(yy - 2 * gain * xy + gain * gain * xx, 0) * inside
     xx *= regional * regional
     # A denoiser takes most where the finest detail is strong.

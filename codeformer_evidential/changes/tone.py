@@ -7,7 +7,7 @@ from ..media.picture import resize
 from ..media.tone import luma
 
 _SAMPLES = 12_000
-_QUANTILES = np.r_[0.002, 0.01, np.linspace(0.03, 0.97, 24), 0.99, 0.998]
+_QUANTILES = np.r_[0.002, 0.01, np.linspace(0.03, 0.97, 48), 0.99, 0.998]
 _LEVELS = np.arange(256, dtype=np.float32)
 
 
@@ -35,27 +35,41 @@ def robust_fit(
     return weights
 
 
-def toned(before: np.ndarray, after: np.ndarray, both: np.ndarray) -> np.ndarray:
-    """What the plane `after` would be, had the tool changed only the tones of `before`.
+def toned(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(H, W) float32: the brightness that `after` would have, had the tool changed only tones.
 
-    `before` is (H, W, 3) uint8, and `after` and the result are (H, W) float32. The change is taken as a
-    curve for each channel, a mix of the channels, and a curve of that mix.
+    Both are RGB uint8. Single pixels give the exact curve of a plain tool, and averages that of a grainy one.
     """
-    rows, columns = spread_over(both)
+    rows, columns = spread_over(known)
     at = np.r_[rows, np.maximum(rows - 3, 0)], np.r_[columns, np.maximum(columns - 4, 0)]
-    colours, target = (cv2.blur(each, (5, 5))[at].astype(np.float32) for each in (before, after))
-    curves = np.stack([_curve(channel, target) for channel in colours.T], -1)
-    curved = cv2.LUT(colours.astype(np.uint8)[None], curves[None])[0]
-    # Fitted to the steps between neighbours, which dodging and burning hardly change.
-    terms, pairs = np.column_stack([curved, colours]), len(target) // 2
-    steps, rises = (each[:pairs] - each[pairs:] for each in (terms, target))
-    weights = robust_fit(steps, rises, np.r_[0.3, 0.59, 0.11, 0, 0, 0], 2 + 0.1 * np.abs(steps).max(-1))
+    found = luma(after)
+
+    def misfit(expected: np.ndarray) -> float:
+        return float(np.abs(_steps(cv2.blur(expected - found, (3, 3))[at])).clip(max=20).mean())
+
+    return min((_toned(before, after, at, side) for side in (1, 5)), key=misfit)
+
+
+def _steps(samples: np.ndarray) -> np.ndarray:
+    """Between neighbours. Dodging and burning hardly change these."""
+    return np.subtract(*np.split(samples, 2))
+
+
+def _toned(before: np.ndarray, after: np.ndarray, at: tuple[np.ndarray, ...], side: int) -> np.ndarray:
+    """By a curve for each channel, a mix of the channels, and a curve of that mix."""
+    colours, targets = (cv2.blur(each, (side, side))[at].astype(np.float32) for each in (before, after))
+    curves = np.stack([_curve(*pair) for pair in zip(colours.T, targets.T, strict=True)], -1)
+    curved, target = cv2.LUT(colours.astype(np.uint8)[None], curves[None])[0], luma(targets[None])[0]
+    steps = _steps(np.column_stack([curved, colours]))
+    weights = robust_fit(
+        steps, _steps(target), np.r_[0.299, 0.587, 0.114, 0, 0, 0], 2 + 0.1 * np.abs(steps).max(-1)
+    )
     tables = curves * weights[:3] + _LEVELS[:, None] * weights[3:]
-    mix = np.zeros(after.shape, np.float32)
+    mix = np.zeros(before.shape[:2], np.float32)
     for channel, table in enumerate(tables.T.astype(np.float32)):
         mix += cv2.LUT(cv2.extractChannel(before, channel), table)
     cv2.normalize(mix, mix, 0, 255, cv2.NORM_MINMAX)
-    return cv2.LUT(cv2.convertScaleAbs(mix), _curve(cv2.blur(mix, (5, 5))[at], target))
+    return cv2.LUT(cv2.convertScaleAbs(mix), _curve(cv2.blur(mix, (side, side))[at], target))
 
 
 def in_tones_of(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -64,7 +78,7 @@ def in_tones_of(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> np.
     Only what the new tones leave unexplained is carried back, so highlights that were clipped return too.
     """
     found = luma(after)
-    expected = toned(before, found, known)
+    expected = toned(before, after, known)
     rest = (found - expected) * (luma(before).std() + 1) / (expected.std() + 1)
     lighting = cv2.GaussianBlur(resize(rest, (32, 32)), (0, 0), 2.5)
     rest -= resize(lighting, rest.shape[::-1])
@@ -84,6 +98,6 @@ def _curve(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 def _through(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The table through these points, continued at the slope of their last stretches."""
-    low, high = ((y[b] - y[a] + 2) / (x[b] - x[a] + 2) for a, b in ((0, 3), (-4, -1)))
+    low, high = ((y[b] - y[a] + 2) / (x[b] - x[a] + 2) for a, b in ((0, 4), (-5, -1)))
     beyond = low * np.minimum(_LEVELS - x[0], 0) + high * np.maximum(_LEVELS - x[-1], 0)
     return np.clip(np.interp(_LEVELS, x, y) + beyond, 0, 255).astype(np.float32)
