@@ -2,7 +2,6 @@
 
 import hashlib
 import threading
-from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -66,19 +65,25 @@ class SharedBatches(_Wrapper):
 
     def __init__(self, inner: Runtime) -> None:
         super().__init__(inner)
-        self._waiting, self._lock = dict[Decoding, deque[_Request]](), threading.Lock()
+        self._waiting, self._lock = dict[Future[Decoded], tuple[np.ndarray, Decoding]](), threading.Lock()
 
     def run(self, crops: Sequence[np.ndarray], decoding: Decoding) -> Iterator[Decoded]:
-        step, waiting = self.inner.batch_size, self._waiting.setdefault(decoding, deque())
+        step = self.inner.batch_size
         for start in range(0, len(crops), step):
-            own = [(crop, Future[Decoded]()) for crop in crops[start : start + step]]
-            waiting.extend(own)
-            while not own[-1][1].done():
+            own = {Future[Decoded](): (crop, decoding) for crop in crops[start : start + step]}
+            self._waiting.update(own)
+            while not all(map(Future.done, own)):
                 with self._lock:
-                    if not own[-1][1].done():
-                        count = min(len(waiting), self.inner.batch_size)
-                        self._answer([waiting.popleft() for _ in range(count)], decoding)
-            yield from (answer.result() for _, answer in own)
+                    if not all(map(Future.done, own)):
+                        alike = [
+                            answer for answer, (_, how) in self._waiting.copy().items() if how == decoding
+                        ]
+                        batch = [
+                            (self._waiting.pop(answer)[0], answer)
+                            for answer in alike[: self.inner.batch_size]
+                        ]
+                        self._answer(batch, decoding)
+            yield from map(Future.result, own)
 
     def _answer(self, batch: list[_Request], decoding: Decoding) -> None:
         try:

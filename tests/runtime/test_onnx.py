@@ -215,7 +215,7 @@ def test_a_missing_extra_is_named(standard, tmp_path, monkeypatch, capsys):
     ("source", "target", "message"),
     [
         ("weights", "weights", "ends in .onnx"),
-        ("standard", "standard", "can only restore"),
+        ("standard", "standard", "among the inputs"),
         ("weights", "below a file", "Cannot write"),
     ],
 )
