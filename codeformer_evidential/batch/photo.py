@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -43,45 +43,45 @@ class PhotoWork(Work):
 
     def make(self, entry: Entry, staged: Staging, monitor: Monitor) -> Record:
         result, saving, layout = self.run(entry, monitor), self.context.saving, self.context.layout
-        record = result.record()
+        stem, stripping = entry.stem, saving.strip_metadata
+
+        def save(name: str, picture: Picture, format: str = "png", dpi: Any = None) -> None:
+            if stripping:
+                picture = replace(picture, metadata=replace(picture.metadata.stripped(), dpi=dpi))
+            staged.write(name, lambda x: write_into(x, picture, format, partial(monitor.advance, "write")))
+
         with monitor.stage("write"):
             # First, because a format may refuse it.
+            asked = result.picture.metadata.dpi if result.settings.dpi or result.settings.print_size else None
             for format in saving.formats if self.result(entry) else ():
-                write = partial(write_into, format=format, advance=partial(monitor.advance, "write"))
-                staged.write(
-                    layout.result(entry.stem, format), partial(write, picture=self._public(result.picture))
-                )
-            for name, picture in self.pictures(overview(result), entry.stem, monitor):
-                staged.write(name, partial(write_into, picture=self._public(picture), format="png"))
+                save(layout.result(stem, format), result.picture, format, asked)
+            for name, picture in self.pictures(overview(result), stem, monitor):
+                save(name, picture)
             for face in result.faces:
-                staged.write(
-                    layout.face(UNCERTAINTY, entry.stem, face.number, ".npz"), partial(_write_maps, face)
-                )
-            previews = write_previews(result, staged.folder, entry.stem, strip_metadata=saving.strip_metadata)
-            staged.adopt(preview_files(previews))
-        return record | {"previews": previews, "needs": self.needs(result)}
+                staged.write(layout.face(UNCERTAINTY, stem, face.number, ".npz"), partial(_write_maps, face))
+            if saving.proof:
+                from .proof import proof
 
-    def _public(self, picture: Picture) -> Picture:
-        stripping = self.context.saving.strip_metadata
-        return replace(picture, metadata=picture.metadata.stripped()) if stripping else picture
+                page = proof(result, entry.path.name, caption=not stripping)
+                staged.write(layout.proof(stem), lambda file: file.write(page))
+            previews = write_previews(result, staged.folder, stem, strip_metadata=stripping)
+            staged.adopt(preview_files(previews))
+        return result.record() | {"previews": previews, "needs": self.needs(result)}
 
     def needs(self, result: Result) -> list[str]:
         return list(self.context.pipeline.needs(result.source, self.context.settings))
 
     def read(self, entry: Entry, monitor: Monitor) -> Picture:
-        context = self.context
+        limit = self.context.settings.max_megapixels
         with monitor.stage("read"):
-            picture = read_picture(
-                entry.path, context.settings.max_megapixels, partial(monitor.advance, "read")
-            )
-        context.check_masks(picture.size)
+            picture = read_picture(entry.path, limit, partial(monitor.advance, "read"))
+        self.context.check_masks(picture.size)
         return picture
 
     def run(self, entry: Entry, monitor: Monitor) -> Result:
         context = self.context
-        result = replace(context.pipeline, monitor=monitor).restore(
-            self.read(entry, monitor), context.settings
-        )
+        pipeline = replace(context.pipeline, monitor=monitor)
+        result = pipeline.restore(self.read(entry, monitor), context.settings)
         if context.recipe:
             context.recipe.check_faces(result.found)
         return result

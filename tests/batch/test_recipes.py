@@ -127,7 +127,7 @@ def test_a_master_and_a_copy_come_from_one_computation(restorer, fill, photos, o
     monkeypatch.setattr(Pipeline, "restore", restore)
     fill(photos, {"a.png": GREY})
     for format in "TIF, jpeg", "jpg":
-        restore_folder(restorer, photos, out, settings, OutputSettings(format=format))
+        restore_folder(restorer, photos, out, settings, OutputSettings(format=format, strip_metadata=True))
     assert len(calls) == 1 and read_manifest(out)[0]["result"] == "final_results/a.tiff"
     for name in "a.tiff", "a.jpg":
         with Image.open(out / "final_results" / name) as image:
