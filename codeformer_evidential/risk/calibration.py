@@ -67,7 +67,7 @@ class Assessment:
 
     def as_used(self, draft: Draft, full: np.ndarray) -> "Assessment":
         """A result that strays less from its crop than `full`, a whole restoration, has guessed less."""
-        if full is draft.full and draft.amount.min() > 0.9:
+        if draft.extent is not None or (full is draft.full and draft.amount.min() > 0.9):
             return self
         crop = as_planes(draft.crop)
         used, whole = (float(distance(dissimilarity(as_planes(x), crop))) for x in (draft.blended(), full))
