@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,7 @@ def report(run: Run) -> bool:
         return partial(restorer.restore, face, has_aligned=True, **changes)
 
     usual, bare = Restorer(device=run.device), Restorer(device=run.device)
-    bare.calibration = None
+    bare.pipeline = replace(bare.pipeline, model=replace(bare.pipeline.model, calibration=None))
     official = partial(Restorer, official_file(run), device=run.device)
     costs = {
         "The preparation": (ratio(whole(usual), whole(usual, prepare=False), many), 1.1),
