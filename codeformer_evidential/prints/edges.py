@@ -115,11 +115,18 @@ def _paper_start(profile: np.ndarray, tolerance: float, shadow: int) -> float:
     padded = profile[np.arange(-3, len(profile) + 3).clip(0, len(profile) - 1)]
     slope = padded[2:] - padded[:-2]
     steep, bend = largest(slope[2:-2]), largest(slope[2:-2] - (slope[:-4] + slope[4:]) / 2)
-    sharp = (bend > 0.8 * tolerance) & (bend > 0.6 * steep) & (steep > 0.6 * bend)
+    # A JPEG rings for some way before a strong edge.
+    ringing = 0.05 * cv2.dilate(steep[:, None], np.ones((15, 1)), anchor=(0, 0))[:, 0]
+    least, apart = np.maximum(tolerance, ringing), largest(profile)
+    sharp = (bend > 0.8 * least) & (bend > 0.6 * steep) & (steep > 0.6 * bend)
     sharp[1:-1] &= (steep[1:-1] >= steep[:-2]) & (steep[1:-1] >= steep[2:])
-    begun = np.flatnonzero(sharp | ((largest(profile) > tolerance) & (steep > tolerance / 3)))
+    # It may start on a neighbour's last pixels.
+    left = np.minimum.accumulate(apart) < max(25, apart[0] / 2)
+    first = int((left[:-1] & (apart[1:] >= apart[:-1])).argmax()) if not -110 < profile[0].mean() < 25 else 0
+    begun = first + np.flatnonzero((sharp | ((apart > least) & (steep > least / 3)))[first:])
     if not len(begun):
         return np.nan
+    tolerance = least[begun[0]]
     ahead = profile[begun[0] : begun[0] + shadow]
     level = ahead.mean(1)
     darkest = np.minimum.accumulate(level)
@@ -133,9 +140,9 @@ def _paper_start(profile: np.ndarray, tolerance: float, shadow: int) -> float:
     sure += list(edges[steep[edges] > 4 * steep[(edges - 2).clip(0)] + tolerance])
     if risen[end] and darkest[end] > -110:
         # White paper begins where the shadow ends: at once, or at the tips of a deckled edge.
-        rise = window[darkest[: end + 1].argmin() :]
+        rise = window[np.flatnonzero(level[: end + 1] < darkest[end] + tolerance / 2)[-1] :]
         steepest = rise[slope[2:-2][rise].sum(1).argmax()]
-        at = min([*(at for at in sure if at < steepest - 4), steepest if sharp[steepest] else rise[0] - 1])
+        at = min([*(at for at in sure if at < steepest - 4), steepest if steepest < rise[0] + 3 else rise[0] - 1])
     else:
         at = min([*sure, *edges[bend[edges] > 0.35 * bend[window].max()], window[steep[window].argmax()]])
     return at + 0.5 if steep[window].max() > 0.7 * tolerance else np.nan

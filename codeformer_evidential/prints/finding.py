@@ -73,8 +73,9 @@ def _lying_on(pixels: np.ndarray, fewest: int) -> list[Outline]:
         fit_edges(bed, each.scaled(factor), (nearest < distance).view(np.uint8))
         for each, distance in zip(rough, distances, strict=True)
     ]
-    sure = sum(each.area for each, straight in fitted if _is_print(each, straight, pixels))
-    return [each for each, _ in fitted] if sure > 0.5 * sum(each.area for each, _ in fitted) else []
+    sure = [each.area for each, straight in fitted if _is_print(each, straight, pixels)]
+    enough = sum(sure) > (0.5 if len(sure) < 2 else 0.2) * sum(each.area for each, _ in fitted)
+    return [each for each, _ in fitted] if enough else []
 
 
 def _is_print(outline: Outline, straight: np.ndarray, pixels: np.ndarray) -> bool:

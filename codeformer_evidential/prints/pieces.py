@@ -30,9 +30,9 @@ def points_of(rim: np.ndarray) -> np.ndarray:
     return rim @ (1, 1j) + 0.5 + 0.5j
 
 
-def _solids(mask: np.ndarray, smallest: float) -> list[np.ndarray]:
-    """Dust, hairs and handwriting go."""
-    solid = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((int(smallest / 10) * 2 + 1,) * 2, np.uint8))
+def _solids(mask: np.ndarray, smallest: float, thinnest: float = 0.2) -> list[np.ndarray]:
+    """Dust, hairs and handwriting go: all that is thinner than that share of `smallest`."""
+    solid = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((int(smallest * thinnest / 2) * 2 + 1,) * 2, np.uint8))
     return [rim for rim in _rims(solid) if cv2.contourArea(rim) > smallest**2 / 4]
 
 
@@ -40,11 +40,11 @@ def _straightness(rims: list[np.ndarray], shape: tuple[int, ...], smallest: floa
     """The share of their length that is straight, the scan's frame aside. A sitter's outline has little."""
     lengths = [0.0]
     for rim in rims:
-        corners = cv2.approxPolyDP(rim, smallest / 10, closed=True)[:, 0]
+        corners = cv2.approxPolyDP(rim, smallest / 7, closed=True)[:, 0]
         for start, end in zip(corners, np.roll(corners, 1, 0), strict=True):
             if min(*(start + end) / 2, *(shape[::-1] - (start + end) / 2)) > 3:
                 lengths.append(np.hypot(*(end - start)))
-    return sum(length for length in lengths if length > 2 * smallest) / (sum(lengths) + 1)
+    return sum(length for length in lengths if length > 1.5 * smallest) / (sum(lengths) + 1)
 
 
 def _rims(mask: np.ndarray) -> list[np.ndarray]:
@@ -80,7 +80,7 @@ def _parted(
         inside = frame.cut(covered, method=cv2.INTER_NEAREST) > 0
         view, colour = frame.cut(scan) + 8, frame.cut(ground.colour) + 8
         light = (view[..., 1] / colour[..., 1]).clip(0.45, 1)
-        shaded = largest(view - cv2.merge([light] * 3) * colour) < ground.tolerance + 3
+        shaded = largest(view - cv2.merge([light] * 3) * colour) < ground.tolerance + 3 + 12 * (1 - light)
         maps, reach = (view[..., 1], shaded, inside), int(smallest / 8)
         gutters = (
             _gutters(*maps, ground.tolerance, reach)
@@ -93,13 +93,14 @@ def _parted(
             mask[
                 tuple(each.astype(int).clip(0, most - 1) for each, most in zip(at, mask.shape, strict=True))
             ] = 0
-    parts = _solids(_drawn(_rims(mask), mask.shape), smallest)
+    parts = _solids(_drawn(_rims(mask), mask.shape), smallest, thinnest=0.45)
     # Neither a patch of ground that prints enclose, nor a strip of a border.
     parts = [
         part
         for part in parts
         if min(cv2.minAreaRect(part)[1]) > smallest and apart[_drawn([part], mask.shape) > 0].mean() > 0.3
     ]
+    parts = [each for part in parts for each in _snapped(part, smallest)]
     if sum(_squareness(part) > 0.8 for part in parts) < 2:
         return [rim]
     return [
@@ -107,6 +108,23 @@ def _parted(
         for part in parts
         for each in ([part] if _squareness(part) > 0.95 else _parted(part, scan, ground, apart, smallest))
     ]
+
+
+def _snapped(rim: np.ndarray, smallest: float) -> list[np.ndarray]:
+    """Prints that touch have no gutter. But a rectangle breaks off between two notches of the rim."""
+    step = int(smallest / 3) + 1
+    points = points_of(rim)
+    ahead, behind = np.roll(points, -step) - points, points - np.roll(points, step)
+    bends = np.angle(ahead * behind.conj(), deg=True)
+    notches = [at for at in np.flatnonzero(bends > 50) if bends[at] == np.roll(bends, step - at)[: 2 * step].max()]
+    for start, stop in sorted(combinations(notches[:24], 2), key=lambda ends: abs(np.diff(points[list(ends)]))):
+        halves = rim[start : stop + 1], np.vstack([rim[stop:], rim[: start + 1]])
+        if all(min(cv2.minAreaRect(half)[1]) > 1.5 * smallest for half in halves):
+            rest, whole = sorted(halves, key=_squareness)
+            if _squareness(whole) > 0.95:
+                others = _snapped(rest, smallest)
+                return [whole, *others] if max(map(_squareness, others)) > 0.9 else [rim]
+    return [rim]
 
 
 def _squareness(rim: np.ndarray) -> float:
@@ -141,8 +159,9 @@ def _joined(pieces: list[np.ndarray]) -> list[np.ndarray]:
     boxes = [cv2.minAreaRect(rim) for rim in pieces]
     for first, second in combinations(range(len(pieces)), 2):
         common = cv2.rotatedRectangleIntersection(boxes[first], boxes[second])[1]
-        smaller = min(np.prod(boxes[each][1]) for each in (first, second))
-        if common is not None and cv2.contourArea(cv2.convexHull(common)) > 0.2 * smaller:
+        smaller = min(first, second, key=lambda each: np.prod(boxes[each][1]))
+        least = (0.95 if _squareness(pieces[smaller]) > 0.9 else 0.2) * np.prod(boxes[smaller][1])
+        if common is not None and cv2.contourArea(cv2.convexHull(common)) > least:
             others = [rim for each, rim in enumerate(pieces) if each not in (first, second)]
             return _joined([*others, np.concatenate([pieces[first], pieces[second]])])
     return pieces

@@ -61,6 +61,11 @@ def test_prints_that_nearly_touch_are_parted(photo):
     assert_found(bed((240,) * 3, *laid), *laid)
 
 
+def test_prints_that_touch_are_parted():
+    laid = (SCENE, 300, 200, 0), (PORTRAIT, 420, 460, 0)
+    assert_found(bed((240,) * 3, *laid), *laid)
+
+
 def test_a_print_in_the_corner_of_the_bed_is_found():
     laid = (PORTRAIT, 120, 160, 0), (SCENE, 450, 600, 3)
     assert_found(bed((240,) * 3, *laid), *laid)
