@@ -79,7 +79,7 @@ def _place(
     return None
 
 
-def draw_bed(seed: int, length: int | None = None) -> tuple[np.ndarray, list[Laid], str]:
+def draw_bed(seed: int, length: int | None = None) -> tuple[np.ndarray, list[Laid], tuple[str, ...]]:
     """An A4 bed with 1 to 8 prints, their shadows, dust and noise."""
     rng = np.random.default_rng(seed)
     length = length or int(rng.choice([1170, 1754, 2340]))
@@ -129,7 +129,7 @@ def draw_bed(seed: int, length: int | None = None) -> tuple[np.ndarray, list[Lai
     bed = cv2.add(bed, noise, dtype=cv2.CV_8U)
     if rng.random() < 0.4:
         bed = cv2.imdecode(cv2.imencode(".jpg", bed, [cv2.IMWRITE_JPEG_QUALITY, 90])[1], cv2.IMREAD_COLOR)
-    return bed, laid, kind
+    return bed, laid, (kind, f"{length / 11.7:.0f} dpi", f"{gap / mm:.0f} mm apart or more")
 
 
 def judge(laid: Laid, found: list[Outline]) -> tuple[bool, bool]:
@@ -146,11 +146,11 @@ def judge(laid: Laid, found: list[Outline]) -> tuple[bool, bool]:
 def beds(seeds: range) -> list[bool]:
     results, counted = defaultdict(list), 0
     for seed in seeds:
-        bed, laid, kind = draw_bed(seed)
+        bed, laid, kinds = draw_bed(seed)
         found = find_prints(bed)
         counted += len(found) == len(laid)
         for each in laid:
-            for group in (f"{kind}, {each.edge}", "all"):
+            for group in (*kinds, each.edge, "all"):
                 results[group].append(judge(each, found))
     rows = [
         [name, len(each), f"{np.mean(each, 0)[0]:.1%}", np.sum(each, 0)[1]]

@@ -59,18 +59,37 @@ def fit_edges(bed: Bed, rough: Outline, taken: np.ndarray) -> tuple[Outline, np.
     farther = (border > 0) & (matched | (border < near) | (support[:, 0] < 0.55))
     paper = replace(rough, angle=rough.angle + float(np.degrees(slopes[best])))
     paper = paper.grown(*np.where(farther, lines[:, 1], lines[:, 0]))
+    paper = paper.grown(*(_deckle(bed, paper.turned(side)) for side in range(4)))
     return _with_whole_border(bed, paper), support.max(1)
 
 
+def _deckle(bed: Bed, side: Outline) -> float:
+    """How far the tips of a wavy edge reach beyond the outline's top."""
+    rows = int(0.005 * max(bed.pixels.shape) / bed.step) + 1
+    view = _strip(bed, side, rows, rows).cut(bed.pixels, (int(side.width / bed.step), 2 * rows))[..., 1]
+    view = view * np.float32(255 / np.iinfo(view.dtype).max)
+    waves = np.quantile(np.abs(cv2.blur(view, (3, 1)) - cv2.blur(view, (3 * rows, 1))), 0.8, axis=1)
+    # Plain ground lies outside the waves, and a plain border inside them.
+    plain = max(waves[0], waves[-1], 0.3)
+    wavy = np.flatnonzero(waves > max(1.6 * plain, waves.max() / 3.3))
+    deckled = len(wavy) > 2 and waves.max() > max(3 * plain, 0.15 * np.ptp(view.mean(1)))
+    return max(0, rows - wavy[0] - 0.5) * bed.step if deckled else 0
+
+
 def _with_whole_border(bed: Bed, paper: Outline) -> Outline:
-    """On the sides where it casts no shadow, such a border may not show at all. It is as wide all round."""
-    rim, depth = (int(share * max(bed.pixels.shape) / bed.step) + 1 for share in (0.003, 0.04))
-    apart = np.array([largest(_across(bed, paper.turned(side), -rim, depth)) for side in range(4)])
-    bare = np.quantile(apart, 0.7, axis=2) < 2 * bed.ground.tolerance + 2
-    _, _, second, first = np.sort(bare.argmin(1))
-    if second <= max(rim, 0.8 * first):
+    """A border is as wide all round, though on some sides it may not show against the lid."""
+    rim, depth = (int(share * max(bed.pixels.shape) / bed.step) + 1 for share in (0.002, 0.04))
+    views = np.array([_across(bed, paper.turned(side), depth, depth) for side in range(4)])
+    colours = np.median(views[:, depth + rim : depth + 2 * rim], (1, 2))
+    colour = colours[colours.sum(1).argmax()]
+    apart = np.quantile(largest(views - colour), 0.7, axis=2)
+    bare = apart < 2 * bed.ground.tolerance + 3
+    _, _, second, first = np.sort(bare[:, depth + rim :].argmin(1))
+    if second <= max(1.5 * rim, 0.8 * first) or colour.mean() < -25:
         return paper
-    return paper.grown(*((second + rim) * bed.step * (np.quantile(apart[:, :second], 0.3, axis=(1, 2)) > 25)))
+    lacking = np.median(apart[:, depth : depth + second], 1) > 25
+    room = bare[:, depth - second : depth].mean(1) > 0.6
+    return paper.grown(*((second + rim) * bed.step * (lacking & room)))
 
 
 def _strip(bed: Bed, side: Outline, above: int, below: int) -> Outline:
@@ -83,8 +102,7 @@ def _across(bed: Bed, side: Outline, above: int, below: int) -> np.ndarray:
     strip, rows = _strip(bed, side, above, below), above + below
     view = np.sort(strip.cut(bed.pixels, (16 * _PARTS, rows)).reshape(rows, _PARTS, 16, 3), 2)
     view = view * np.float32(255 / np.iinfo(view.dtype).max)
-    # The middle samples leave dust out. Where some are much lighter, they are the tips of a deckled edge.
-    view = np.maximum(view[:, :, 3:-3].mean(2), view[:, :, -1] - 3 * bed.factor * bed.ground.tolerance)
+    view = view[:, :, 3:-3].mean(2)  # Without dust.
     ground = strip.scaled(1 / bed.factor).cut(bed.ground.colour, (_PARTS, rows))
     # Scaled so that a shadow is grey on a ground of any colour.
     view = (view - ground) * ((ground[0, 0].mean() + 20) / (ground[0, 0] + 20))
@@ -101,28 +119,33 @@ def _crossings(bed: Bed, side: Outline, taken: np.ndarray, reaches: tuple[float,
     view = _across(bed, side, above, 2 * shadow)
     closed = _strip(bed, side, above, 0).scaled(1 / bed.factor).cut(taken, (_PARTS, above), cv2.INTER_NEAREST)
     tolerance = max(bed.ground.tolerance, 5 * float(np.median(largest(view[2:above] - view[: above - 2]))))
+    deepest = -0.47 * float(bed.ground.colour[::50, ::50].mean())
     found = np.full((2, _PARTS), np.nan)
     # Where a neighbour is very close, its edge could pass for this one's.
     clear = np.flatnonzero(~closed[-int(1.5 * reaches[0] / bed.step) :].any(0))
     for which, part in product(range(2), clear if len(clear) > _PARTS / 4 else range(_PARTS)):
         start = np.flatnonzero(closed[:, part]).max(initial=above - int(reaches[which] / bed.step))
-        found[which, part] = above - start - _paper_start(view[start:, part], tolerance, shadow)
+        found[which, part] = above - start - _paper_start(view[start:, part], tolerance, shadow, deepest)
     return found * bed.step
 
 
-def _paper_start(profile: np.ndarray, tolerance: float, shadow: int) -> float:
+def _paper_start(profile: np.ndarray, tolerance: float, shadow: int, deepest: float) -> float:
     """`profile` is (N, 3), less the ground. A shadow only darkens, and does so softly."""
     padded = profile[np.arange(-3, len(profile) + 3).clip(0, len(profile) - 1)]
     slope = padded[2:] - padded[:-2]
     steep, bend = largest(slope[2:-2]), largest(slope[2:-2] - (slope[:-4] + slope[4:]) / 2)
     # A JPEG rings for some way before a strong edge.
-    ringing = 0.05 * cv2.dilate(steep[:, None], np.ones((15, 1)), anchor=(0, 0))[:, 0]
+    ringing = 0.04 * cv2.dilate(steep[:, None], np.ones((10, 1)), anchor=(0, 0))[:, 0]
     least, apart = np.maximum(tolerance, ringing), largest(profile)
     sharp = (bend > 0.8 * least) & (bend > 0.6 * steep) & (steep > 0.6 * bend)
     sharp[1:-1] &= (steep[1:-1] >= steep[:-2]) & (steep[1:-1] >= steep[2:])
     # It may start on a neighbour's last pixels.
     left = np.minimum.accumulate(apart) < max(25, apart[0] / 2)
-    first = int((left[:-1] & (apart[1:] >= apart[:-1])).argmax()) if not -110 < profile[0].mean() < 25 else 0
+    first = (
+        int((left[:-1] & (apart[1:] >= apart[:-1])).argmax())
+        if not deepest - 20 < profile[0].mean() < 25
+        else 0
+    )
     begun = first + np.flatnonzero((sharp | ((apart > least) & (steep > least / 3)))[first:])
     if not len(begun):
         return np.nan
@@ -138,11 +161,11 @@ def _paper_start(profile: np.ndarray, tolerance: float, shadow: int) -> float:
     # The foot of a narrow shadow can look sharp too, but it is not followed by flat paper.
     sure = [at for at in edges if steep[at + 3 : at + 7].max(initial=0) < 0.15 * steep[at]]
     sure += list(edges[steep[edges] > 4 * steep[(edges - 2).clip(0)] + tolerance])
-    if risen[end] and darkest[end] > -110:
+    if risen[end] and darkest[end] > deepest:
         # White paper begins where the shadow ends: at once, or at the tips of a deckled edge.
         rise = window[np.flatnonzero(level[: end + 1] < darkest[end] + tolerance / 2)[-1] :]
         steepest = rise[slope[2:-2][rise].sum(1).argmax()]
-        at = min([*(at for at in sure if at < steepest - 4), steepest if steepest < rise[0] + 3 else rise[0] - 1])
+        at = min([*(at for at in sure if at < steepest - 4), steepest if steepest < rise[0] + 3 else rise[0]])
     else:
         at = min([*sure, *edges[bend[edges] > 0.35 * bend[window].max()], window[steep[window].argmax()]])
     return at + 0.5 if steep[window].max() > 0.7 * tolerance else np.nan

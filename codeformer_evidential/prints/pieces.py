@@ -32,7 +32,9 @@ def points_of(rim: np.ndarray) -> np.ndarray:
 
 def _solids(mask: np.ndarray, smallest: float, thinnest: float = 0.2) -> list[np.ndarray]:
     """Dust, hairs and handwriting go: all that is thinner than that share of `smallest`."""
-    solid = cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((int(smallest * thinnest / 2) * 2 + 1,) * 2, np.uint8))
+    solid = cv2.morphologyEx(
+        mask, cv2.MORPH_OPEN, np.ones((int(smallest * thinnest / 2) * 2 + 1,) * 2, np.uint8)
+    )
     return [rim for rim in _rims(solid) if cv2.contourArea(rim) > smallest**2 / 4]
 
 
@@ -116,8 +118,12 @@ def _snapped(rim: np.ndarray, smallest: float) -> list[np.ndarray]:
     points = points_of(rim)
     ahead, behind = np.roll(points, -step) - points, points - np.roll(points, step)
     bends = np.angle(ahead * behind.conj(), deg=True)
-    notches = [at for at in np.flatnonzero(bends > 50) if bends[at] == np.roll(bends, step - at)[: 2 * step].max()]
-    for start, stop in sorted(combinations(notches[:24], 2), key=lambda ends: abs(np.diff(points[list(ends)]))):
+    notches = [
+        at for at in np.flatnonzero(bends > 50) if bends[at] == np.roll(bends, step - at)[: 2 * step].max()
+    ]
+    for start, stop in sorted(
+        combinations(notches[:24], 2), key=lambda ends: abs(np.diff(points[list(ends)]))
+    ):
         halves = rim[start : stop + 1], np.vstack([rim[stop:], rim[: start + 1]])
         if all(min(cv2.minAreaRect(half)[1]) > 1.5 * smallest for half in halves):
             rest, whole = sorted(halves, key=_squareness)
@@ -136,7 +142,8 @@ def _gutters(
 ) -> np.ndarray:
     """The stretches of rows that cross a piece on evenly shaded ground, with an edge close on both sides."""
     uneven = np.abs(level - np.roll(level, 6, 1)) > 2 * tolerance + 3
-    steps = (~inside | (np.abs(np.roll(level, 1, 0) - np.roll(level, -1, 0)) > 2 * tolerance + 2)).view(
+    smooth = cv2.blur(np.ascontiguousarray(level), (7, 1))
+    steps = (~inside | (np.abs(np.roll(smooth, 1, 0) - np.roll(smooth, -1, 0)) > 1.2 * tolerance)).view(
         np.uint8
     )
     near = cv2.dilate(np.ascontiguousarray(steps), np.ones((reach, 1), np.uint8))
