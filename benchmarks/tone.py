@@ -42,13 +42,20 @@ def measured(pixels: np.ndarray) -> tuple[bool, bool, bool, np.ndarray]:
     before, after = (color.rgb2lab(each[::2, ::2]) for each in (pixels, result))
     old, new = (complex(*np.median(each[..., 1:], (0, 1))) for each in (before, after))
     turned = abs(np.angle(new / old, deg=True)) > 20 if abs(old) > 4 else abs(new - old) > 4
-    return STEP.needed(Picture(pixels), Settings()), color.deltaE_cie76(before, after).mean() > 1, turned, result
+    return (
+        STEP.needed(Picture(pixels), Settings()),
+        color.deltaE_cie76(before, after).mean() > 1,
+        turned,
+        result,
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--portraits", type=Path, default=DATA / "celeba" / "clean", help="Unfaded ones.")
-    parser.add_argument("--sheet", type=Path, help="Draw the advised prints, before and after, into this PNG.")
+    parser.add_argument(
+        "--sheet", type=Path, help="Draw the advised prints, before and after, into this PNG."
+    )
     arguments = parser.parse_args()
     prints = sorted(file for kind in ("damaged", "sound") for file in (DATA / "prints" / kind).iterdir())
     sets = {
@@ -62,7 +69,9 @@ def main() -> int:
         for pixels in map(small, files):
             *facts, result = measured(pixels)
             counts[name] += facts
-            pairs += [cv2.resize(np.hstack([pixels, result]), (300, 180), interpolation=cv2.INTER_AREA)] * facts[0]
+            pairs += [
+                cv2.resize(np.hstack([pixels, result]), (300, 180), interpolation=cv2.INTER_AREA)
+            ] * facts[0]
     rows = ([name, len(sets[name]), *each] for name, each in counts.items())
     print_table("The fading repair", ["Photos", "Count", "Advised", "Altered", "Another hue"], rows)
     if arguments.sheet:

@@ -147,11 +147,3 @@ def sample_of(picture: Picture, outline: Outline) -> np.ndarray:
         clear = inner.cut(picture.alpha, (_SIDE, _SIDE), cv2.INTER_NEAREST) == 0
         sample[clear] = np.resize(sample[~clear], (clear.sum(), 3))
     return sample
-
-
-def unfade(network: Bundled[FadingEstimator], pixels: np.ndarray, *_: Any) -> np.ndarray:
-    return Unfade(network).apply(Picture(pixels), Settings(), Monitor()).picture.pixels
-
-
-def looks_faded(network: Bundled[FadingEstimator], pixels: np.ndarray) -> bool:
-    return Unfade(network).needed(Picture(pixels), Settings())

@@ -117,11 +117,3 @@ def enlarge(
         rows, columns = (slice(2 * span.start, 2 * span.stop) for span in tile.kept)
         result[rows, columns] = cv2.add(result[rows, columns], cv2.merge([steps] * 3), dtype=depth)
     return result if size == (2 * width, 2 * height) else resize(result, size, cv2.INTER_CUBIC)
-
-
-def denoise(network: Bundled[GrainNetworks], pixels: np.ndarray, *_: Any) -> np.ndarray:
-    return Denoise(network).apply(Picture(pixels), Settings(), UNHEARD).picture.pixels
-
-
-def looks_grainy(network: Bundled[GrainNetworks], pixels: np.ndarray) -> bool:
-    return Denoise(network).needed(Picture(pixels), Settings())
