@@ -89,7 +89,7 @@ class Context(Monitor):
         del values["redo_older"]
         values |= {key: mask.digest for key, mask in self.masks.items()}
         values |= {"task": self._task} if self._task else {}
-        self._origins = [
+        self._origins: list[Record] = [
             {
                 "settings": as_stored(each),
                 "masks": {key: str(mask) for key, mask in self.masks.items()},

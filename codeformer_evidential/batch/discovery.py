@@ -74,7 +74,7 @@ def find_inputs(path: Path, output: Path, masks: Collection[Path] = ()) -> Found
                 return False
         return True
 
-    candidates, recipes, others = [], [], []
+    candidates, recipes, others = [], list[str](), list[str]()
     for name, real in walk(path, keep):
         if real is None or _is_input(name):
             candidates.append((name, real))

@@ -39,7 +39,7 @@ class Recipe:
 
     def applied_to(self, settings: Settings) -> Settings:
         """With its masks read."""
-        values = ({"print_size": ""} if "upscale" in self.values else {}) | self.values
+        values: dict[str, Any] = ({"print_size": ""} if "upscale" in self.values else {}) | self.values
         for key in filter(values.get, MASKS):
             try:
                 values[key] = mask = read_mask(self.path.parent / values[key], settings.max_megapixels)
