@@ -203,7 +203,7 @@ def formats(folder: Path) -> Iterator[Row]:
         restore_folder(restorer, PORTRAIT, tempfile.mkdtemp(dir=folder), saving=OutputSettings(format=format))
 
     works = lambda: deliver("tiff"), lambda: deliver("tiff,jpg"), lambda: encode_picture(picture, "jpg")
-    times = [[timeit.timeit(work, timer=time.process_time, number=1) for work in works] for _ in range(5)]
+    times = [[timeit.timeit(work, timer=time.process_time, number=1) for work in works] for _ in range(3)]
     one, both, encoding = np.min(times, 0)
     ratio = both / (one + encoding)
     yield (
