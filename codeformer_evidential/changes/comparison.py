@@ -71,8 +71,8 @@ def compare(
     changed = evidence.changed
     overall = {"tone": retoned, **_texture(expected, found, known & ~scaled(changed, frame))}
     overall |= {"framing": framing, "size": abs(scale - 1) > 0.005}
-    if retoned and changed.any():
-        # Where a tool worked locally, one curve for the whole picture may fit worse than none.
+    if changed.any():
+        # Where a tool worked locally or replaced much, a curve for the whole picture may fit worse than none.
         expected = luma(before)
         expected *= (old.std() + 1) / (luma(photo).std() + 1)
         changed = seeded(changed > 0, weighed(expected).changed > 0)
@@ -81,7 +81,8 @@ def compare(
     content, difference = _outlined(old, new, changed, repairs)
     repairs = repairs | blemishes(content, difference, repairs, marks, size[0] / small[0])
     content &= ~repairs
-    repairs &= ~grown(content, 3)
+    # A line that went with the content round it was no crack.
+    repairs = seeded(repairs > 0, grown(content, 12) == 0)
     contrast, lost = cv2.absdiff(old, new), resize(evidence.lost, small)
     return Comparison(
         to_before=to_before,

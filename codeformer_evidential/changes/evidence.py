@@ -105,6 +105,7 @@ def _octave(before: np.ndarray, after: np.ndarray, known: np.ndarray, caution: f
     y = blurred(after, _BAND[0]) - blurred(after, _BAND[1])
     x, finest = _filtered(before, y, known)
     xx, yy, xy = _local(x * x), _local(y * y), _local(x * y)
+    del x, y
     inside = cv2.erode(np.ascontiguousarray(known[::2, ::2]), disc(1), borderValue=0)
     regional = _regional_gain(xx, yy, xy, inside)
     # More local contrast lifts a region's texture, and leaves its strong edges as they were.
@@ -128,20 +129,17 @@ def _local(product: np.ndarray) -> np.ndarray:
 
 def _filtered(before: np.ndarray, band: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mix of `before`'s bands that is most like `band`, and the local energy of its finest."""
-    at, bands = spread_over(known), []
-    for sigma in _BAND[0], 2, _BAND[1], 8:
-        bands.append(blurred(before, sigma))
-    for index in 3, 2, 1, 0:
-        np.subtract(bands[index - 1] if index else before, bands[index], out=bands[index])
+    at, sigmas = spread_over(known), (_BAND[0], 2, _BAND[1], 8)
     # Where the result is smooth, damage that was taken out would pull the weights towards nothing.
     lively = np.abs(band[at]) >= np.median(np.abs(band[at]))
     at = at[0][lively], at[1][lively]
-    terms = np.stack([each[at] for each in bands], -1)
+    terms = -np.diff([before[at], *(blurred(before, sigma)[at] for sigma in sigmas)], axis=0).T
     weights = robust_fit(terms, band[at], np.array([0, 1, 1, 0.0]), 0.5 + 0.1 * np.abs(terms[:, :3]).sum(-1))
-    finest, mix = _local(bands[0] * bands[0]), bands[0]
-    mix *= np.float32(weights[0])
-    for each, weight in zip(bands[1:], weights[1:], strict=True):
-        cv2.scaleAdd(each, weight, mix, mix)
+    finest = _local(np.square(before - blurred(before, _BAND[0])))
+    # Each blur is made again, since a large scan's would not all fit in memory.
+    mix = before * np.float32(weights[0])
+    for sigma, weight in zip(sigmas, np.diff(weights, append=0), strict=True):
+        cv2.scaleAdd(blurred(before, sigma), weight, mix, mix)
     return mix, finest
 
 

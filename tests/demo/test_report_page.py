@@ -144,3 +144,46 @@ def test_a_long_uncalibrated_report_claims_no_grade_and_grows_as_it_is_scrolled(
         page.locator("article").last.scroll_into_view_if_needed()
         expect(page.locator("article h2").nth(24)).to_have_text("1975.jpg")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_the_share_filled_is_said_and_sorts_a_photo_with_no_face(visit, tmp_path):
+    Image.new("RGB", (8, 4)).save(tmp_path / "pair.jpg")
+    marks = {"doubtful": [[0, 0, 4, 4]] * 3, "previews": {"photo": {}, "faces": [], "changes": ["pair.jpg"]}}
+    records = (
+        photo("calm.jpg", face(1.0, likeness=0.9)),
+        photo("worn.jpg", filled=0.19, repairs=["inpainting"]),
+        photo(
+            "spared.jpg", face(1.0, untouched="it was not chosen", repaired=True), repairs=["grain"], **marks
+        ),
+    )
+    with visit(report(tmp_path, *records)) as page:
+        expect(page.locator("article h2")).to_have_text(["worn.jpg", "calm.jpg", "spared.jpg"])
+        expect(page.locator("article").first).to_contain_text(re.compile("Largely a guess.*19% of the photo"))
+        page.get_by_role("button", name="With doubtful marks").click()
+        expect(page.locator("article")).to_contain_text(
+            re.compile("repairs changed it.*may be damage.*2 lesser places not pictured")
+        )
+
+
+def test_an_audit_leads_with_the_gravest_change_and_its_close_crops(visit, tmp_path):
+    Image.new("RGB", (8, 4)).save(tmp_path / "pair.jpg")
+
+    def audited(name, *kinds):
+        changes = [{"box": [0, 0, 4, 4], "kind": kind} for kind in kinds]
+        previews = {"photo": {}, "faces": [], "changes": ["pair.jpg"] * len(kinds)}
+        return photo(
+            name, changes=changes, previews=previews, sentence=f"<i>{name}", settings={"task": "audit"}
+        )
+
+    records = (
+        audited("a"),
+        audited("b", "repaired"),
+        audited("c", *["added"] * 6),
+        audited("d", "face removed"),
+    )
+    with visit(report(tmp_path, *records)) as page:
+        expect(page.locator("article .sentence")).to_have_text([f"<i>{name}" for name in "dcba"])
+        expect(page.locator("#summary")).to_contain_text("the 2 photos whose content was changed")
+        expect(page.locator("figcaption").first).to_have_text("1A face is gone")
+        page.get_by_role("button", name="Show 2 more places").click()
+        expect(page.locator("article").nth(1).locator("img")).to_have_count(6)
