@@ -21,7 +21,7 @@ STAGES = {
     "waiting": "Waiting for its turn",
     "read": "Reading the photo",
     "split": "Cutting out the prints",
-    "register": "Matching the two pictures",
+    "compare": "Comparing the two pictures",
     "scratches": "Looking for scratches",
     "inpainting": "Filling scratches",
     "fading": "Repairing the fading",

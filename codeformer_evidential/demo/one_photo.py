@@ -9,6 +9,7 @@ from typing import Any
 
 from ..batch.recipes import ENDING, recipe_path
 from ..batch.report.wording import UNCALIBRATED_NOTE, legend
+from ..changes.edits import REPAIRED
 from ..core.console import Monitor
 from ..core.errors import InputError, SettingsError
 from ..faces import Detection
@@ -16,6 +17,7 @@ from ..media import Metadata, Picture
 from ..media.masks import read_mask
 from ..media.writing import write_into
 from ..restore import wording
+from ..restore.audit import Audit
 from ..restore.heatmaps import OPACITY, photo_heatmap
 from ..restore.results import Face, Layer, Result
 from . import corrections, pictures
@@ -69,7 +71,7 @@ class OnePhoto:
             "photo",
             result=result,
             auditing=auditing,
-            verdict=_verdict(result, len(faces), auditing),
+            verdict=_verdict(result),
             notes=map(self.workspace.scratch.public, result.notes),
             advice=made.needs,
             prints=0 if auditing else self.workspace.prints(made.path, made.choices),
@@ -79,7 +81,7 @@ class OnePhoto:
             frames={} if codes else pictures.frames(result, state, layer, made.painting),
             faces=faces,
             others=self._alternatives(made, monitor),
-            places=list(pictures.doubtful(result)),
+            places=list(pictures.changes(result) if isinstance(result, Audit) else pictures.doubtful(result)),
             decided=not auditing and any(stroke.outlines for stroke in state.edits.strokes[-1:]),
             offered=offered,
             layer=layer,
@@ -196,7 +198,7 @@ class OnePhoto:
         ]
 
 
-def _verdict(result: Result, found: int, auditing: bool) -> tuple[str, str]:
+def _verdict(result: Result) -> tuple[str, str]:
     """The sentences above the picture, and their tone."""
     record = result.record()
     changed = [face for face in record["faces"] if not face["untouched"]]
@@ -204,8 +206,11 @@ def _verdict(result: Result, found: int, auditing: bool) -> tuple[str, str]:
         min(changed, key=wording.riskiest_first, default=None),
         wording.VERDICTS[wording.kind_of_photo(record)].tone,
     )
-    text = f"{counted(found, 'face')} found, {len(changed)} {'audited' if auditing else 'restored'}."
-    if result.repairs or result.doubtful:
+    text = f"{counted(result.found, 'face')} found, {len(changed)} {'audited' if isinstance(result, Audit) else 'restored'}."
+    if isinstance(result, Audit):
+        text += f" {result.sentence}"
+        tone = "bad" if any(change.kind != REPAIRED for change in result.changes) else tone
+    elif result.repairs or result.doubtful:
         text = result.summary
     elif worst and worst["calibrated"]:
         who = "It is" if len(changed) == 1 else f"The least certain, face {worst['number']}, is"

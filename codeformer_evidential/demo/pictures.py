@@ -6,11 +6,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..batch.report.previews import face_strip, jpeg, provenance_xmp, reduced, rgb_profile
+from ..batch.report.previews import close_pair, face_strip, jpeg, provenance_xmp, reduced, rgb_profile
 from ..core.console import Monitor
 from ..faces import Detection, crop_face, fit_alignment
 from ..media import to_uint8
 from ..media.picture import resize
+from ..restore.audit import Audit
 from ..restore.heatmaps import photo_heatmap
 from ..restore.results import Face, Layer, Result
 from ..restore.settings import Box, Settings
@@ -79,6 +80,15 @@ def doubtful(result: Result) -> Iterator[Card]:
             np.hstack([plain, cv2.polylines(plain.copy(), lines, True, _AMBER)]), rgb_profile(result.source)
         )
         yield {"inset": _inset(box, result), "pair": pair, "outlines": [each.tolist() for each in outlines]}
+
+
+def changes(audit: Audit) -> Iterator[Card]:
+    """The gravest, each before and after."""
+    for change in audit.changes[:_MOST_PLACES]:
+        pair = jpeg(
+            close_pair(audit, change.box, _PLACE_SIDE), rgb_profile(audit.source), provenance_xmp(audit)
+        )
+        yield {"inset": _inset(change.box, audit), "pair": pair, "label": change.label}
 
 
 def alternatives(face: Face) -> bytes:

@@ -455,7 +455,8 @@ def test_on_a_phone_the_picture_stays_in_view_and_nothing_overflows_or_is_tiny(p
 
 
 def test_an_audit_of_another_tools_result(page, restorers, graded_weights, portrait, couple, tmp_path):
-    Image.open(portrait).resize((614, 720)).save(after := tmp_path / "sharper.png")
+    (edited := Image.open(portrait).resize((614, 720))).paste("yellow", (20, 600, 120, 700))
+    edited.save(after := tmp_path / "sharper.png")
     tab(page, "Audit")
     page.get_by_label("graded.safetensors").check()
     add(page, "before", portrait)
@@ -464,8 +465,13 @@ def test_an_audit_of_another_tools_result(page, restorers, graded_weights, portr
     add(page, "after", after)
     says(page, "1 face found, 1 audited")
     expect(page.locator("#layer option")).to_have_text(["Risk of error", "Invented detail"])
-    [face] = restorers[str(graded_weights)].audit(portrait, after).faces
-    expect(page.locator(".card")).to_contain_text(f"Risk: {face.record()['risk']:.1f}")
+    [face] = (audit := restorers[str(graded_weights)].audit(portrait, after)).faces
+    labels = [f"{number}. {change.label}" for number, change in enumerate(audit.changes, 1)]
+    expect(page.locator("#places b")).to_have_text(labels)
+    expect(page.locator("#message .bad")).to_contain_text(audit.sentence)
+    outline, frame = (page.locator(part).first.bounding_box() for part in ("#comparison i", "#comparison"))
+    assert (outline["y"] - frame["y"]) / frame["height"] == pytest.approx(600 / 720, abs=0.03)
+    expect(page.locator("#faces .card")).to_contain_text(f"Risk: {face.record()['risk']:.1f}")
     words = shlex.split(line(page))
     shutil.copy(portrait, tmp_path)
     with chdir(tmp_path):
