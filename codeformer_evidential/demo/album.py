@@ -168,7 +168,5 @@ class Albums:
                     archive.write(path, name)
         job.lines = [line for line in lines if line["error"] != INTERRUPTED]
         errors = ((line["input"], line["error"]) for line in job.lines if line["error"])
-        job.done, job.failures = (
-            len(job.lines),
-            [text if name in text else f"{name}: {text}" for name, text in errors],
-        )
+        job.failures = [text if name in text else f"{name}: {text}" for name, text in errors]
+        job.done = len(job.lines)

@@ -14,7 +14,7 @@ from gradio_client.utils import is_file_obj, is_http_url_like, traverse
 from ..core.errors import CodeFormerError, InputError, SettingsError
 from ..core.options import options_of
 from ..media import encode_picture
-from ..restore.settings import Settings, face_numbers
+from ..restore.settings import Settings
 from .brush import MASKS
 from .one_photo import download_name, heatmap_picture
 from .scratch import SERVED, ExpiredError
@@ -35,9 +35,8 @@ def add_api(workspace: Workspace) -> None:
             return _restore(workspace, request.state.visitor, **dict(zip(PARAMETERS, given, strict=True)))
         except CodeFormerError as error:
             # Gradio shows this message as HTML.
-            raise gr.Error(
-                escape(workspace.scratch.public(error), quote=False), print_exception=False
-            ) from error
+            message = escape(workspace.scratch.public(error), quote=False)
+            raise gr.Error(message, print_exception=False) from error
 
     # Gradio takes the parameters' names from the signature.
     signature, kind = inspect.signature(restore), inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -92,15 +91,13 @@ def _restore(
         raise InputError("Add a photo first.")
     masks = {name: str(_uploaded(workspace, visitor, values[name])) for name in MASKS if values[name]}
     path, choices = _uploaded(workspace, visitor, photo), workspace.choices(**values | masks)
-    found = len(workspace.photo(path, choices).detections(workspace.settings(choices)))
-    for name in "skip_faces", "only_faces":
-        if (highest := max(face_numbers(name, getattr(choices.settings, name)), default=-1)) >= found:
-            raise SettingsError(f"{name} names face {highest}, but the photo has {found}, counted from 0.")
-    result, name, keep = (
-        workspace.restore(path, choices),
-        photo.get("orig_name") or path.name,
-        workspace.scratch.keep,
-    )
+    result, settings, keep = workspace.restore(path, choices), choices.settings, workspace.scratch.keep
+    for name, numbers in ("skip_faces", settings.skipped), ("only_faces", settings.chosen):
+        if (highest := max(numbers, default=-1)) >= result.found:
+            raise SettingsError(
+                f"{name} names face {highest}, but the photo has {result.found}, counted from 0."
+            )
+    name = photo.get("orig_name") or path.name
     restored, heatmap = (
         str(keep(SERVED, download_name(name, f"{ending}.png"), encode_picture(picture), f"{visitor}-"))
         for ending, picture in (("restored", result.picture), ("heatmap", heatmap_picture(result)))

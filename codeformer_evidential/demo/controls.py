@@ -48,10 +48,7 @@ _ADVANCED = {
 
 _CODES = {
     "top_t": ("Top-t", "Where the model is unsure, it mixes this many of its best guesses. 1 never mixes."),
-    "vacuity_threshold": (
-        "Vacuity threshold",
-        "How unsure it must be to mix. 0 mixes everywhere, 1 nowhere.",
-    ),
+    "vacuity_threshold": ("Vacuity threshold", "How unsure it must be to mix. 0 mixes everywhere, 1 never."),
 }
 
 _SEARCH = {"min_score": ("Face detection threshold", "Lower it if a face is missed.")}
@@ -91,16 +88,9 @@ def add_controls(workspace: Workspace, page: gr.Blocks) -> None:
         parts["weights"] = gr.Radio(list(usual), value=workspace.first_weights, label="Weights", info=info)
     names, every = json.dumps(list(parts)), list(parts.values())
     gr.on([part.change for part in every], None, every, js=f"(...v) => desk.set({names}, v)", **IN_THE_PAGE)
-    offered = json.dumps(list(usual))
     refill = gr.Button(visible="hidden", elem_id="refill").click
-    gr.on(
-        [page.load, refill],
-        None,
-        every,
-        every,
-        js=f"(...v) => desk.open({names}, v, {offered})",
-        **IN_THE_PAGE,
-    )
+    fill = f"(...v) => desk.open({names}, v, {json.dumps(list(usual))})"
+    gr.on([page.load, refill], None, every, every, js=fill, **IN_THE_PAGE)
     # These two hardly show at a high fidelity, so they bring up the view in which they do.
     gr.on([parts[name].input for name in _CODES], None, js="() => desk.show('codes')", **IN_THE_PAGE)
     following = ["fidelity_weight", *_CODES]
@@ -121,10 +111,8 @@ def read_controls(workspace: Workspace, state: State) -> Choices:
             faults[name] = f"{_CONTROLS[name][0]} must be {str(error).rpartition(' must be ')[2]}"
     if faults:
         raise FieldError(faults)
-    dpi = values.pop("dpi", None)
-    return workspace.choices(
-        held.get("weights"), repair=repair, dpi=dpi if values.get("print_size") else None, **values
-    )
+    values["dpi"] = values.get("dpi") if values.get("print_size") else None
+    return workspace.choices(held.get("weights"), repair=repair, **values)
 
 
 def in_words(workspace: Workspace, choices: Choices) -> str:

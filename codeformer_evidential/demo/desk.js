@@ -140,7 +140,7 @@ const desk = (() => {
   }
 
   async function open(photo, beside) {
-    change({ photo, editsByEntry: edited(photo, beside.length ? { beside } : {}) });
+    change({ photo, editsByEntry: edited(photo, { beside }) });
     const { controls } = beside.length ? await act("load", "") : {};
     if (!controls) return;
     change({ controls: { ...state.controls, ...controls } });

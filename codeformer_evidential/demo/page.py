@@ -88,9 +88,8 @@ def build_page(workspace: Workspace) -> gr.Blocks:
                         add_controls(workspace, page)
                         _html(parts["command"], "command")
                 _html('<div data-slot="details"></div>', "details")
-        page.load(
-            None, None, tabs, js="() => ({ __type__: 'update', selected: desk.state.tab })", **IN_THE_PAGE
-        )
+        reopen = "() => ({ __type__: 'update', selected: desk.state.tab })"
+        page.load(None, None, tabs, js=reopen, **IN_THE_PAGE)
         add_api(workspace)
     return page
 

@@ -1,6 +1,6 @@
 """A result's pictures. The HTML carries them: an answer is whole, and nothing in it can expire."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import cv2
@@ -8,14 +8,15 @@ import numpy as np
 
 from ..batch.report.previews import close_pair, face_strip, jpeg, provenance_xmp, reduced, rgb_profile
 from ..core.console import Monitor
-from ..faces import Detection, crop_face, fit_alignment
+from ..core.errors import SettingsError
+from ..faces import crop_face, fit_alignment
 from ..media import to_uint8
 from ..media.picture import resize
 from ..restore.audit import Audit
 from ..restore.heatmaps import photo_heatmap
-from ..restore.results import Face, Layer, Result
-from ..restore.settings import Box, Settings
-from .brush import Painting
+from ..restore.results import Result
+from ..restore.settings import Box
+from .one_photo import OnePhoto
 from .state import State
 
 _FACE_SIDE, _PLACE_SIDE, _SHOWN_SIDE, _ZOOMED_SIDE, _HEATMAP_SIDE = 320, 192, 1600, 4800, 1200
@@ -25,39 +26,38 @@ Card = dict[str, Any]
 """What `photo.html` shows of one face or place."""
 
 
-def frames(result: Result, state: State, layer: Layer, painting: Painting | None) -> dict[str, bytes]:
+def frames(photo: OnePhoto, state: State) -> dict[str, bytes]:
     """The photo and its heatmap, as far as the view shows them."""
+    result = photo.result
     side, xmp, shown = _ZOOMED_SIDE if state.zoomed else _SHOWN_SIDE, provenance_xmp(result), {}
     if state.view != "heatmap":
         pixels = reduced(result.picture, side)
         size, profile = (pixels.shape[1], pixels.shape[0]), rgb_profile(result.source)
         shown["after"] = jpeg(pixels, profile, xmp)
-        if painting and state.view == "brush":
-            return shown | {"marks": painting.overlay(result.invented, size)}
+        if photo.painting and state.view == "brush":
+            return shown | {"marks": photo.painting.overlay(result.invented, size)}
         shown["before"] = jpeg(resize(reduced(result.source, side), size, cv2.INTER_CUBIC), profile)
-    heatmap = photo_heatmap(result, layer, state.opacity, False, _HEATMAP_SIDE if shown else _SHOWN_SIDE)
+    heatmap = photo_heatmap(
+        result, photo.layer, state.opacity, False, _HEATMAP_SIDE if shown else _SHOWN_SIDE
+    )
     return shown | {"heatmap": jpeg(heatmap, xmp=xmp)}
 
 
-def faces(result: Result, found: Sequence[Detection], layer: Layer, monitor: Monitor) -> Iterator[Card]:
+def faces(photo: OnePhoto, monitor: Monitor) -> Iterator[Card]:
     """Every face by number. One that was not chosen has no `record`. A button names a face by its `box`."""
+    result, found = photo.result, photo.found
     chosen, (width, height) = {face.number: face for face in result.faces}, result.source.size
     for number in sorted({*chosen, *range(len(found))}):
         monitor.advance("draw", 0, None)
         if face := chosen.get(number):
-            strip = jpeg(face_strip(face, _FACE_SIDE, [layer]), xmp=provenance_xmp(result))
+            strip = jpeg(face_strip(face, _FACE_SIDE, [photo.layer]), xmp=provenance_xmp(result))
         else:
             crop = crop_face(result.source.pixels, fit_alignment(found[number].landmarks))
             strip = jpeg(resize(crop, (_FACE_SIDE, _FACE_SIDE)))
         left, top, right, _ = box = [float(side) for side in (face or found[number]).box]
         forehead = f"--left:{(left + right) / 2 / width:.2%};--top:{top / height:.2%}"
-        yield {
-            "number": number,
-            "box": box,
-            "forehead": forehead,
-            "strip": strip,
-            "record": face and face.record(),
-        }
+        card = {"number": number, "box": box, "forehead": forehead, "strip": strip}
+        yield card | {"record": face.record()} if face else card
 
 
 def doubtful(result: Result) -> Iterator[Card]:
@@ -91,12 +91,23 @@ def changes(audit: Audit) -> Iterator[Card]:
         yield {"inset": _inset(change.box, audit), "pair": pair, "label": change.label}
 
 
-def alternatives(face: Face) -> bytes:
-    return jpeg(np.hstack([resize(other, (_FACE_SIDE, _FACE_SIDE)) for other in face.alternatives]))
+def alternatives(photo: OnePhoto, number: int | None) -> dict[int, bytes]:
+    """By face: four in a row. The picture is empty if the weights cannot draw them."""
+    if number is None:
+        return {}
+    try:
+        face = photo.variant(number, "draws", alternatives=4, top_t=1, vacuity_threshold=0)
+    except SettingsError:
+        return {number: b""}
+    return {number: jpeg(np.hstack([resize(other, (_FACE_SIDE, _FACE_SIDE)) for other in face.alternatives]))}
 
 
-def codes(best: Face, blend: Face, settings: Settings) -> Card:
-    """A face at fidelity 0, from each cell's best code and from the blend of GRED's Eq. 27."""
+def codes(photo: OnePhoto, number: int | None) -> Card | str:
+    """A face from each cell's best code and from the blend of GRED's Eq. 27, or why there is none."""
+    if not photo.found or any(face.vacuity is None for face in photo.result.faces):
+        return "These weights have no codes." if photo.found else "There is no face to show."
+    best = photo.variant(number or 0, "one code", top_t=1, vacuity_threshold=0)
+    blend, settings = photo.variant(number or 0, "blend"), photo.result.settings
     top_t, threshold = settings.top_t or 1, settings.vacuity_threshold or 0
     assert blend.vacuity is not None
     chosen = (blend.vacuity > threshold) | (threshold == 0)

@@ -10,12 +10,13 @@ from fastapi.responses import FileResponse
 
 from ..core.errors import CodeFormerError, InputError, OutputError
 from .album import Albums
+from .album_view import album_view
 from .controls import FieldError, read_controls
 from .corrections import for_the_panel
 from .errands import Answer, Errands
 from .gate import ANONYMOUS
-from .many_photos import album_view
 from .one_photo import OnePhoto
+from .photo_view import photo_view
 from .scratch import ExpiredError
 from .settings import is_loopback
 from .state import State, Upload
@@ -61,15 +62,11 @@ class Routes:
             except FieldError as error:
                 answer = {"faults": error.faults, "error": str(error)}
             if choices and state.tab != "album":
-                return self.errands.ask((visit.visitor, asker), state, OnePhoto(visit, choices).view)
+                return self.errands.ask((visit.visitor, asker), state, partial(photo_view, visit, choices))
         except ExpiredError as error:
-            return {"slots": slots("failure", text=f"{error} Add it again above: your choices are kept.")}
+            return {"slots": slots("failure", expired=error)}
         except CodeFormerError as error:
-            text = "These could not be compared." if state.tab == "audit" else "This could not be restored."
-            undo = state.tab == "photo" and state.edits.strokes
-            return {
-                "slots": slots("failure", text=f"{text} {self._scratch.public(error)}", tone="bad", undo=undo)
-            }
+            return {"slots": slots("failure", visit=visit, cause=self._scratch.public(error))}
         self.errands.drop((visit.visitor, asker))
         if state.tab == "album":
             answer |= album_view(visit, self._albums.of(visit.visitor), choices)
@@ -94,8 +91,8 @@ class Routes:
         try:
             match verb:
                 case "file":
-                    photo = OnePhoto(visit, read_controls(self._workspace, state))
-                    return self.errands.ask((visitor, asker), state, lambda m: _link(photo.file(of, m)))
+                    made = partial(OnePhoto, visit, read_controls(self._workspace, state))
+                    return self.errands.ask((visitor, asker), state, lambda m: _link(made(m).file(of)))
                 case "load" if state.photo:
                     path = visit.path(state.photo, state.edits.beside)
                     return {"controls": for_the_panel(self._workspace, state.controls.get("weights"), path)}
@@ -124,10 +121,9 @@ class Routes:
     def _visit(self, request: Request, state: State) -> Visit:
         """A proxy connects from this machine too, so the address in the visitor's browser decides."""
         page = urlsplit(request.headers.get("origin", ""))
-        here = is_loopback(page.hostname or "") and page.netloc.endswith(f":{self._port}")
-        return Visit(
-            self._workspace, _visitor(request), here and is_loopback(self._workspace.limits.host), state
-        )
+        hosts = page.hostname or "", self._workspace.limits.host
+        local = all(map(is_loopback, hosts)) and page.netloc.endswith(f":{self._port}")
+        return Visit(self._workspace, _visitor(request), local, state)
 
 
 def _link(path: Path) -> Answer:

@@ -91,7 +91,7 @@ class Scratch:
     def public(self, text: object) -> str:
         """A message or a JSON text, with its files named as the visitor knows them."""
         root = map(re.escape, re.split(r"[\\/]+", str(self.root)))
-        return re.sub(r"[\\/]+".join([*root, r"[\w-]+", r"[\w-]+", ""]), "", str(text))
+        return re.sub(r"[\\/]+".join([*root, r"[\w-]+", r"[\w-]+[\\/]{0,2}"]), "", str(text))
 
     @contextmanager
     def holding(self, visitor: str, entry: str) -> Iterator[Path]:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from ..batch.report.wording import figures_note
 from ..restore import wording
+from .brush import MASKS
 
 
 def counted(number: float, noun: str) -> str:
@@ -24,7 +25,11 @@ TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 TEMPLATES.globals.update(
-    words=wording, counted=counted, figures=_figures, base64=lambda data: b64encode(data).decode()
+    words=wording,
+    masks=MASKS,
+    counted=counted,
+    figures=_figures,
+    base64=lambda data: b64encode(data).decode(),
 )
 
 

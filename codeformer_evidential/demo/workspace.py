@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +38,14 @@ class Choices:
         return replace(self, settings=replace(self.settings, **changes))
 
 
-@dataclass(slots=True)
+@dataclass
 class _Entry:
     photo: OpenPhoto
-    prints: int
     latest: tuple[Any, Result] | None = None
+
+    @cached_property
+    def prints(self) -> int:
+        return len(find_prints(self.photo.picture.pixels))
 
     @property
     def nbytes(self) -> int:
@@ -58,11 +61,10 @@ class _Entry:
 class Workspace:
     def __init__(self, restorers: Mapping[str, Restorer], limits: DemoSettings, scratch: Scratch) -> None:
         self.limits, self.scratch, self.restorers = limits, scratch, dict[str, Restorer]()
-        self.given = dict[str, str]()
-        """By the name that visitors see, which is no path: the value of `--weights`."""
+        self._names = dict[str, str]()  # By the value of `--weights`: what visitors see, which is no path.
         for number, (given, restorer) in enumerate(restorers.items(), 1):
-            name = f"{bare(given)} ({number})" if bare(given) in self.given else bare(given)
-            self.given[name], self.restorers[name] = given, restorer
+            name = f"{bare(given)} ({number})" if bare(given) in self.restorers else bare(given)
+            self._names[given], self.restorers[name] = name, restorer
         self.first_weights = next(iter(self.restorers))
         self._open: dict[tuple[Path, str], _Entry] = {}
         self._lock = threading.Lock()
@@ -71,9 +73,7 @@ class Workspace:
         self, weights: str | None = None, format: str = "png", proof: bool = False, **values: Any
     ) -> Choices:
         """Checked. A value that is None, or the checkpoint's own, is left at its default."""
-        weights = next(
-            (n for n, given in self.given.items() if given == weights), weights or self.first_weights
-        )
+        weights = self._names.get(str(weights), weights or self.first_weights)
         if weights not in list(self.restorers):
             raise SettingsError(f"weights is {weights!r}, but must be one of {', '.join(self.restorers)}.")
         usual = self.restorers[weights].resolve(Settings())
@@ -113,9 +113,7 @@ class Workspace:
         if (entry := self._open.get((path, weights))) is None:
             with monitor.stage("read"):
                 picture = read_picture(path, self.limits.max_megapixels, partial(monitor.advance, "read"))
-            entry = _Entry(
-                OpenPhoto(self.restorers[weights].pipeline, picture), len(find_prints(picture.pixels))
-            )
+            entry = _Entry(OpenPhoto(self.restorers[weights].pipeline, picture))
         self._remember((path, weights), entry)
         return entry
 

@@ -366,11 +366,13 @@ def test_a_recipe_gives_the_command_the_same_bytes_and_loads_again(page, couple,
     page.get_by_label("Restore face 1").check()
     page.evaluate("desk.addStroke({ tool: 'protect_mask', width: 0.05, points: [[0, 0.4], [1, 0.4]] })")
     ours = download(page, "Download the restored photo").path().read_bytes()
+    proof = download(page, "Download the proof").path().read_bytes()
     zipfile.ZipFile(download(page, "Download the recipe").path()).extractall(folder := tmp_path / "scans")
     assert "strength: 0.5" in next(folder.glob("*.yaml")).read_text()
     shutil.copy(couple, folder)
     job = ["restore", "-i", str(folder), "-o", str(tmp_path / "out"), "--weights", str(tiny_weights)]
-    assert main([*job, "-w", "1", "--repair", "grain"]) == 0
+    assert main([*job, "-w", "1", "--repair", "grain", "--proof"]) == 0
+    assert (tmp_path / f"out/proofs/{couple.stem}.pdf").read_bytes() == proof
     assert [path.read_bytes() for path in (tmp_path / "out/final_results").iterdir()] == [ours]
 
     page.evaluate("desk.change({ photo: null, editsByEntry: {} })")

@@ -18,9 +18,9 @@ from PIL import Image
 
 from codeformer_evidential.core.errors import InputError, OutputError, SettingsError
 from codeformer_evidential.demo.album import Albums
+from codeformer_evidential.demo.album_view import album_view
 from codeformer_evidential.demo.brush import Painting
 from codeformer_evidential.demo.command import for_powershell
-from codeformer_evidential.demo.many_photos import album_view
 from codeformer_evidential.demo.scratch import Scratch, file_name
 from codeformer_evidential.demo.server import serving
 from codeformer_evidential.demo.settings import DemoSettings

@@ -1,9 +1,7 @@
-"""Many photos: what the page shows of a visitor's uploads and jobs."""
+"""What the page shows of a visitor's uploads and jobs."""
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
-from pathlib import PurePosixPath
 
 from ..batch.report.wording import UNCALIBRATED_NOTE
 from ..restore import wording
@@ -22,40 +20,21 @@ _OUTCOMES = {"untouched": "with no face restored", "no_faces": "with no face", "
 
 def album_view(visit: Visit, jobs: Sequence[Job], choices: Choices | None) -> Answer:
     """A wrong setting, for which `choices` is None, must not hide a job."""
-    running, kept = (
-        next((job for job in jobs if not job.ended.wait(PATIENCE)), None),
-        [*filter(Job.use, jobs)],
-    )
-    folders = {upload: PurePosixPath(path).parent for path, upload in arranged(visit.state.album)[0].items()}
-    uploads, expired = (
-        [(each, str(folders.get(each, PurePosixPath()) / each.name)) for each in visit.state.album],
-        [],
-    )
-    for upload, name in uploads:
+    running = next((job for job in jobs if not job.ended.wait(PATIENCE)), None)
+    kept, expired = [job for job in jobs if job.use()], []
+    paths = {upload: path for path, upload in arranged(visit.state.album)[0].items()}
+    for upload in visit.state.album:
         try:
             visit.path(upload)
         except ExpiredError:
-            expired.append(name)
+            expired.append(upload)
+    uploads = {"expired": expired, "paths": paths, "is_picture": is_picture}
+    shown = {"jobs": jobs, "kept": kept, "running": running, "outcome": _outcome, "in_words": in_words}
     doubtful = _most_doubtful(kept[0]) if kept and not running else []
-    helpers = {
-        "outcome": _outcome,
-        "is_picture": is_picture,
-        "in_words": partial(in_words, visit.workspace),
-        "limits": visit.workspace.limits,
-    }
-    shown = slots(
-        "album",
-        uploads=uploads,
-        expired=expired,
-        jobs=jobs,
-        kept=kept,
-        running=running,
-        doubtful=doubtful,
-        **helpers,
-    )
-    answer = {"slots": shown if jobs else shown | slots("welcome", tab="album")}
-    line = choices and command(visit, choices, "restore", "-i", "photos", "-o", "results")
-    return answer | {"command": line} | (_progress(running) if running else {})
+    parts = slots("album", visit=visit, doubtful=doubtful, **uploads, **shown)
+    parts |= {} if jobs else slots("welcome", tab="album")
+    answer = {"slots": parts, "command": command(visit, choices)[0] if choices else ""}
+    return answer | (_progress(running) if running else {})
 
 
 def _progress(job: Job) -> Answer:
@@ -77,20 +56,12 @@ def _outcome(job: Job) -> tuple[str, str, int, list[str]]:
     counts += "".join(f", {statuses[each]} {words}" for each, words in _OUTCOMES.items() if statuses[each])
     faces = [face for line in job.lines for face in line["faces"] if not face["untouched"]]
     kinds = Counter(map(wording.kind_of, faces))
-    grades = (
-        f"Faces: {', '.join(f'{kinds[kind]} {kind}' for kind in wording.VERDICTS if kinds[kind])}."
-        * bool(faces)
-    )
-    filled = [line for line in job.lines if wording.kind_of_photo(line | {"faces": []}) == wording.GUESS]
-    return (
-        counts,
-        grades if all(face["calibrated"] for face in faces) else UNCALIBRATED_NOTE,
-        sum(bool(face["warnings"]) for face in faces),
-        [
-            f"{line['input']}: {wording.summary(line)}"
-            for line in sorted(filled, key=wording.most_guessed_first)
-        ],
-    )
+    grades = ", ".join(f"{kinds[kind]} {kind}" for kind in wording.VERDICTS if kinds[kind])
+    grades = f"Faces: {grades}." * bool(faces) if all(f["calibrated"] for f in faces) else UNCALIBRATED_NOTE
+    lines = sorted(job.lines, key=wording.most_guessed_first)
+    filled = [line for line in lines if wording.kind_of_photo(line | {"faces": []}) == wording.GUESS]
+    guessed = [f"{line['input']}: {wording.summary(line)}" for line in filled]
+    return counts, grades, sum(bool(face["warnings"]) for face in faces), guessed
 
 
 def _most_doubtful(job: Job) -> list[tuple[str, wording.Record, bytes]]:
