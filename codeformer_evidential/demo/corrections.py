@@ -43,19 +43,18 @@ def under_the_panel(own: Settings, choices: Choices) -> Choices:
     return replace(choices, settings=replace(own, **held, faces=faces, only_faces="", skip_faces=""))
 
 
-def to_download(photo: Path, resolved: Settings, masks: Mapping[str, Path]) -> tuple[str, bytes]:
-    """A file's name and content: the recipe, or a zip of it and its masks.
-
-    It spells out what has a control, so that it gives this picture whatever the command line says.
-    """
+def files_of(photo: Path, resolved: Settings, masks: Mapping[str, Path]) -> dict[str, bytes]:
+    """The recipe and its masks, by name. It spells out what has a control, so that no flag changes the result."""
     usual, values = asdict(Settings()), asdict(resolved) | {name: path.name for name, path in masks.items()}
-    text = recipe_text(
-        {n: value for n, value in values.items() if n in SETTINGS or value != usual[n]}
-    ).encode()
-    if not masks:
-        return recipe_path(photo).name, text
+    text = recipe_text({name: v for name, v in values.items() if name in SETTINGS or v != usual[name]})
+    return {recipe_path(photo).name: text.encode()} | {
+        path.name: path.read_bytes() for path in masks.values()
+    }
+
+
+def as_one(photo: Path, files: Mapping[str, bytes]) -> tuple[str, bytes]:
+    """The only file, or a zip of all."""
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        archive.writestr(recipe_path(photo).name, text)
-        for path in masks.values():
-            archive.write(path, path.name)
-    return f"{photo.stem}_corrections.zip", file.getvalue()
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return (f"{photo.stem}_corrections.zip", file.getvalue()) if len(files) > 1 else next(iter(files.items()))

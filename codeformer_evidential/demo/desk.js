@@ -140,7 +140,9 @@ const desk = (() => {
   }
 
   async function open(photo, beside) {
-    change({ photo, editsByEntry: edited(photo, { beside }) });
+    // A recipe that is new holds the strokes and ticks that made it, which must not count twice.
+    const isNew = ({ entry, name }) => /\.ya?ml$/i.test(name) && !state.editsByEntry[photo.entry]?.beside?.some((old) => old.entry === entry);
+    change({ photo, editsByEntry: edited(photo, { beside, ...(beside.some(isNew) && { strokes: [], ticks: [] }) }) });
     const { controls } = beside.length ? await act("load", "") : {};
     if (!controls) return;
     change({ controls: { ...state.controls, ...controls } });
@@ -240,9 +242,17 @@ const desk = (() => {
     },
     async split(place) {
       const scan = state.album[place] ?? state.photo, beside = place ? besides(scan) : edits().beside;
-      const { prints } = await act("split", "", question({ photo: scan, edits: { beside } }));
+      const { uploads: prints } = await act("split", "", question({ photo: scan, edits: { beside } }));
       if (!prints) return;
       change({ album: joined(state.album.filter(({ entry }) => entry !== scan.entry), prints) });
+      clicks.tab("album");
+    },
+    async keep() {
+      const { photo } = state, { uploads } = await act("keep", ""), stem = photo.name.replace(/\.[^.]*$/, "");
+      if (!uploads) return;
+      const isOld = ({ name, drop }) => drop === photo.drop
+        && (name === uploads[0].name || name.replace(/_(fill|keep|protect)-\w{6}\.png$/, "/") === `${stem}/`);
+      change({ album: [...state.album.filter((each) => !isOld(each)), ...uploads] });
       clicks.tab("album");
     },
     go: (id) => viewer.go(id),

@@ -50,17 +50,19 @@ class OnePhoto:
         settings = replace(self.result.settings, **_CODES_ALONE, **changes, faces={})
         return self.open.variant(number, purpose, settings, self._monitor)
 
+    def corrections(self) -> dict[str, bytes]:
+        resolved = self._visit.workspace.restorers[self.choices.weights].resolve(self.choices.settings)
+        return corrections.files_of(self.path, resolved, self.masks)
+
     def file(self, wanted: str) -> Path:
         """`wanted` is `restored`, `copy`, `heatmap`, `proof`, `recipe`, or a mask's setting."""
-        file, workspace = io.BytesIO(), self._visit.workspace
+        file, scratch = io.BytesIO(), self._visit.workspace.scratch
         write = partial(write_into, file, advance=partial(self._monitor.advance, "write"))
         match wanted:
             case _ if wanted in self.masks:
                 return self.masks[wanted]
             case "recipe":
-                resolved = workspace.restorers[self.choices.weights].resolve(self.choices.settings)
-                name, data = corrections.to_download(self.path, resolved, self.masks)
-                return workspace.scratch.keep(self._visit.visitor, name, data)
+                return scratch.keep(self._visit.visitor, *corrections.as_one(self.path, self.corrections()))
             case "proof":
                 return self._keep("proof.pdf", proof(self.result, self.path.name))
             case "heatmap":

@@ -29,7 +29,6 @@ def photo_view(visit: Visit, choices: Choices, monitor: Monitor) -> Answer:
         own = {
             "places": list(pictures.doubtful(result)),
             "advice": [name for name in photo.open.needs if not repairs & {name, "auto"}],
-            "prints": workspace.prints(photo.path, choices),
             "others": pictures.alternatives(photo, number_at(state.edits.alternatives_of, photo.found)),
             "codes": state.view == "codes"
             and pictures.codes(photo, number_at(state.edits.codes_of, photo.found)),

@@ -20,7 +20,7 @@ from .one_photo import OnePhoto
 from .state import State
 
 _FACE_SIDE, _PLACE_SIDE, _SHOWN_SIDE, _ZOOMED_SIDE, _HEATMAP_SIDE = 320, 192, 1600, 4800, 1200
-_MOST_PLACES, _LEAST_ROUND_A_MARK, _AMBER = 24, 48, (255, 176, 0)
+_MOST_MARKS, _MOST_CHANGES, _LEAST_ROUND_A_MARK, _AMBER = 12, 60, 48, (255, 176, 0)
 
 Card = dict[str, Any]
 """What `photo.html` shows of one face or place."""
@@ -62,7 +62,7 @@ def faces(photo: OnePhoto, monitor: Monitor) -> Iterator[Card]:
 
 def doubtful(result: Result) -> Iterator[Card]:
     """The largest marks, each plain and outlined in the user's own pixels. A click paints its `outlines`."""
-    for box in result.doubtful[:_MOST_PLACES]:
+    for box in result.doubtful[:_MOST_MARKS]:
         assert result.doubted is not None
         left, top, right, bottom = map(int, box)
         _, patches, sizes, _ = cv2.connectedComponentsWithStats(
@@ -72,19 +72,21 @@ def doubtful(result: Result) -> Iterator[Card]:
         found = cv2.findContours(own.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
         outlines = [each[:, 0] + (left, top) for each in found]
         side = max(_LEAST_ROUND_A_MARK, 3 * max(own.shape) // 2)
-        x, y = max(0, (left + right - side) // 2), max(0, (top + bottom - side) // 2)
+        corner = np.array([left + right - side, top + bottom - side]) // 2
+        x, y = np.minimum(corner, np.subtract(result.source.size, side)).clip(0)
         part, zoom = to_uint8(result.source.pixels[y : y + side, x : x + side]), _PLACE_SIDE / side
         plain = resize(part, (max(1, round(part.shape[1] * zoom)), max(1, round(part.shape[0] * zoom))))
         lines = [((each - (x, y) + 0.5) * zoom).astype(np.int32) for each in outlines]
         pair = jpeg(
-            np.hstack([plain, cv2.polylines(plain.copy(), lines, True, _AMBER)]), rgb_profile(result.source)
+            np.hstack([plain, cv2.polylines(plain.copy(), lines, True, _AMBER, 2)]),
+            rgb_profile(result.source),
         )
         yield {"inset": _inset(box, result), "pair": pair, "outlines": [each.tolist() for each in outlines]}
 
 
 def changes(audit: Audit) -> Iterator[Card]:
     """The gravest, each before and after."""
-    for change in audit.changes[:_MOST_PLACES]:
+    for change in audit.changes[:_MOST_CHANGES]:
         pair = jpeg(
             close_pair(audit, change.box, _PLACE_SIDE), rgb_profile(audit.source), provenance_xmp(audit)
         )

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import quote, urlsplit
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request, UploadFile
+from fastapi import APIRouter, HTTPException, Query, Request, UploadFile
 from fastapi.responses import FileResponse
 
+from ..core.console import Monitor
 from ..core.errors import CodeFormerError, InputError, OutputError
 from .album import Albums
 from .album_view import album_view
@@ -31,7 +32,7 @@ def _visitor(request: Request) -> str:
     return request.state.visitor
 
 
-Visitor = Annotated[str, Depends(_visitor)]
+Verb = Literal["file", "keep", "split", "load", "start", "stop", "resume", "zip"]
 Asker = Annotated[str, Query(pattern="^[0-9a-f]{8,64}$")]
 """Stays the same while the page repeats a question."""
 
@@ -46,10 +47,9 @@ class Routes:
         self.router.post("/do/{verb}")(self.do)
         self.router.get("/files/{entry}/{name}")(self.file)
 
-    def upload(self, visitor: Visitor, name: str, file: UploadFile) -> Upload:
-        """The entry is named after the content, so a photo that is added again finds its brush strokes."""
+    def upload(self, request: Request, name: str, file: UploadFile) -> Upload:
         try:
-            return Upload(entry=self._scratch.keep(visitor, name, file.file).parent.name, name=name)
+            return self._visit(request, State()).add(name, file.file)
         except OutputError as error:
             raise HTTPException(507, self._scratch.public(error)) from error
 
@@ -79,41 +79,41 @@ class Routes:
         shown = slots("aside", jobs=jobs, local=visit.local, limits=self._workspace.limits)
         return {"slots": shown, "running": any(job.running for job in jobs)}
 
-    def do(
-        self,
-        request: Request,
-        asker: Asker,
-        verb: Literal["file", "load", "split", "start", "stop", "resume", "zip"],
-        of: str,
-        state: State,
-    ) -> Answer:
+    def do(self, request: Request, asker: Asker, verb: Verb, of: str, state: State) -> Answer:
         visitor = (visit := self._visit(request, state)).visitor
+        errand = partial(self.errands.ask, (visitor, asker), state)
+
+        def made(monitor: Monitor) -> OnePhoto:
+            return OnePhoto(visit, read_controls(self._workspace, state), monitor)
+
         try:
-            match verb:
-                case "file":
-                    made = partial(OnePhoto, visit, read_controls(self._workspace, state))
-                    return self.errands.ask((visitor, asker), state, lambda m: _link(made(m).file(of)))
-                case "load" if state.photo:
-                    path = visit.path(state.photo, state.edits.beside)
+            match verb, state.photo:
+                case "file", _:
+                    return errand(lambda m: _link(made(m).file(of)))
+                case "keep", Upload(drop=drop):
+                    return errand(
+                        lambda m: {"uploads": [visit.add(*f, drop) for f in made(m).corrections().items()]}
+                    )
+                case "split", Upload() as scan:
+                    return errand(lambda m: {"uploads": list(split(visit, scan, state.edits.beside, m))})
+                case "load", Upload() as photo:
+                    path = visit.path(photo, state.edits.beside)
                     return {"controls": for_the_panel(self._workspace, state.controls.get("weights"), path)}
-                case "split" if state.photo:
-                    prints = partial(split, visit, state.photo, state.edits.beside)
-                    return self.errands.ask((visitor, asker), state, lambda m: {"prints": list(prints(m))})
-                case "start":
+                case "start", _:
                     self._albums.start(visit, asker, read_controls(self._workspace, state))
-                case "stop":
+                case "stop", _:
                     self._albums.job(visitor, of).stop.set()
-                case "resume":
+                case "resume", _:
                     self._albums.go_on(visitor, of)
-                case "zip":
+                case "zip", _:
                     return _link(self._albums.archive(visitor, of))
         except CodeFormerError as error:
             return {"error": self._scratch.public(error)}
         return {}
 
-    def file(self, visitor: Visitor, entry: str, name: str) -> FileResponse:
+    def file(self, request: Request, entry: str, name: str) -> FileResponse:
         try:
-            path = self._scratch.find(visitor, entry, name)
+            path = self._scratch.find(_visitor(request), entry, name)
         except InputError as error:
             raise HTTPException(404, "You have no such file here.") from error
         return FileResponse(path, filename=path.name, media_type="application/octet-stream")

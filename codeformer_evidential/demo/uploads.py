@@ -56,14 +56,11 @@ def arranged(uploads: Sequence[Upload]) -> tuple[dict[str, Upload], list[str]]:
 def split(visit: Visit, scan: Upload, beside: Sequence[Upload], monitor: Monitor) -> Iterator[Upload]:
     """The files that the command `split` writes, as uploads."""
     workspace, path = visit.workspace, visit.path(scan, beside)
-    detector, picture = (
-        workspace.restorers[workspace.first_weights].detector,
-        read_picture(path, workspace.limits.max_megapixels),
-    )
+    detector = workspace.restorers[workspace.first_weights].detector
+    picture = read_picture(path, workspace.limits.max_megapixels)
     for number, each in enumerate(split_picture(picture, detector, monitor)):
         name, preview = print_name(path.name, number), b64encode(jpeg(reduced(each, 160))).decode()
-        kept = workspace.scratch.keep(visit.visitor, name, encode_picture(each, name.rpartition(".")[2]))
-        yield Upload(entry=kept.parent.name, name=name, drop=scan.entry, preview=preview)
+        yield visit.add(name, encode_picture(each, name.rpartition(".")[2]), scan.entry, preview)
 
 
 def _stem(upload: Upload) -> str:

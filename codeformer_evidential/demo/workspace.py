@@ -5,9 +5,9 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ..batch import OutputSettings
 from ..batch.recipes import ENDING
@@ -15,7 +15,6 @@ from ..core.console import UNHEARD, Monitor
 from ..core.errors import SettingsError
 from ..core.files import shipped
 from ..media import read_picture
-from ..prints import find_prints
 from ..restore.audit import audit
 from ..restore.caching import OpenPhoto
 from ..restore.restorer import Restorer
@@ -38,14 +37,10 @@ class Choices:
         return replace(self, settings=replace(self.settings, **changes))
 
 
-@dataclass
+@dataclass(slots=True)
 class _Entry:
     photo: OpenPhoto
     latest: tuple[Any, Result] | None = None
-
-    @cached_property
-    def prints(self) -> int:
-        return len(find_prints(self.photo.picture.pixels))
 
     @property
     def nbytes(self) -> int:
@@ -87,10 +82,6 @@ class Workspace:
 
     def photo(self, path: Path, choices: Choices, monitor: Monitor = UNHEARD) -> OpenPhoto:
         return self._entry(path, choices.weights, monitor).photo
-
-    def prints(self, path: Path, choices: Choices) -> int:
-        """How many lie on the scan."""
-        return self._entry(path, choices.weights, UNHEARD).prints
 
     def restore(self, path: Path, choices: Choices, monitor: Monitor = UNHEARD) -> Result:
         entry, settings = self._entry(path, choices.weights, monitor), self.settings(choices)
@@ -149,6 +140,11 @@ class Visit:
         if upload.is_example:
             return shipped("examples") / upload.name
         return scratch.find(self.visitor, upload.entry, upload.name)
+
+    def add(self, name: str, content: bytes | BinaryIO, drop: str = "", preview: str = "") -> Upload:
+        """The entry is named after the content, so a photo that is added again finds its brush strokes."""
+        entry = self.workspace.scratch.keep(self.visitor, name, content).parent.name
+        return Upload(entry=entry, name=name, drop=drop, preview=preview)
 
 
 def bare(choice: str) -> str:

@@ -400,6 +400,18 @@ def test_a_scan_is_split_into_the_files_of_the_command(page, portrait, tmp_path)
     assert started.value.path().read_bytes() == (tmp_path / "prints/bed_01.png").read_bytes()
     page.get_by_label("Open bed_01.png").click()
     says(page, "1 face found")
+    for row in 0.3, 0.4:
+        tab(page, "One photo")
+        page.evaluate("(y) => desk.addStroke({ tool: 'protect_mask', width: 0.1, points: [[0.5, y]] })", row)
+        corrected = download(page, "Download the restored photo").path().read_bytes()
+        page.get_by_role("button", name="Use these corrections").click()
+        expect(page.get_by_text("Remove all 4")).to_be_visible()
+    page.get_by_role("button", name="Restore them all").click()
+    expect(latest_job(page)).to_contain_text("2 photos restored.")
+    assert (
+        zipfile.ZipFile(download(page, "Download everything").path()).read("final_results/bed_01.png")
+        == corrected
+    )
 
 
 def test_a_repair_is_suggested_and_its_switch_reaches_the_download(page, couple, tmp_path):
