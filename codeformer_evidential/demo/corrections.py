@@ -44,7 +44,7 @@ def under_the_panel(own: Settings, choices: Choices) -> Choices:
 
 
 def files_of(photo: Path, resolved: Settings, masks: Mapping[str, Path]) -> dict[str, bytes]:
-    """The recipe and its masks, by name. It spells out what has a control, so that no flag changes the result."""
+    """The recipe and its masks, by name. It spells out what has a control, so as to win over any flag."""
     usual, values = asdict(Settings()), asdict(resolved) | {name: path.name for name, path in masks.items()}
     text = recipe_text({name: v for name, v in values.items() if name in SETTINGS or v != usual[name]})
     return {recipe_path(photo).name: text.encode()} | {
