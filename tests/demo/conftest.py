@@ -102,7 +102,7 @@ def graded_weights(tiny_weights):
     with torch.no_grad():
         for parameter in (*head.parameters(), *preparation.parameters()):
             parameter.zero_()
-        head.direct.bias += torch.tensor([math.log(20) - 2, math.log(20) - 2, 2])
+        head.direct.bias += torch.tensor([math.log(20) - 2, math.log(20) - 2, 2] * 2)
     calibration = Calibration(
         head=head, familiarity=OodNetwork(), preparation=preparation, bound_factor=2.0, strange_above=-1e9
     )
