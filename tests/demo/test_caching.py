@@ -4,7 +4,7 @@ import numpy as np
 
 from codeformer_evidential.media import read_picture
 from codeformer_evidential.restore import caching, plan
-from codeformer_evidential.restore.repair import scratches
+from codeformer_evidential.restore.repair import filling, scratches
 from codeformer_evidential.restore.settings import Settings
 
 
@@ -37,10 +37,11 @@ def test_a_switch_or_a_stroke_repeats_only_the_repairs_from_it_on(restorer, coup
         ({"repair": "scratches", "scratch_mask": corner[::-1]}, 1, 1),
         ({"repair": "scratches", "scratch_mask": corner}, 0, 1),
         ({"repair": "scratches,fading", "scratch_mask": corner}, 0, 0),
+        ({"repair": "scratches", "scratch_mask": corner, "scratch_sensitivity": 0.8}, 0, 1),
     ]:
         with (
-            patch.object(scratches, "find", wraps=scratches.find) as find,
-            patch.object(scratches, "fill", wraps=scratches.fill) as fill,
+            patch.object(scratches, "log_odds", wraps=scratches.log_odds) as find,
+            patch.object(filling, "fill", wraps=filling.fill) as fill,
         ):
             result = photo.restore(Settings(**changes))
         assert (find.call_count, fill.call_count) == (findings, fills)
