@@ -136,9 +136,26 @@ def test_a_print_too_faint_to_come_back_is_said_to_be(photo):
 
 @pytest.mark.parametrize(
     "name",
-    ["photos/whole/scratched-d.png", "prints/damaged/sushmap-841.jpg"]
+    ["photos/whole/old-c.png", "photos/whole/scratched-d.png", "prints/damaged/sushmap-841.jpg"]
     + [f"prints/damaged/{name}.jpg" for name in ("izabelf-925", "sushmap-862", "kidpixo-950", "harrybh-894")],
 )
 def test_real_toned_and_tinted_prints_keep_their_hue(data, name):
     print_ = read_picture(data / name).pixels
     assert hue_turn(unfaded(print_), print_) < 15
+
+
+def test_a_real_magenta_cast_goes_and_leaves_no_green(data):
+    print_ = read_picture(data / "prints/damaged/izabelf-900.jpg").pixels
+    after = cast(unfaded(print_))
+    assert needed(print_) and cast(print_).real > 20 and 0 < after.real < 12 and after.imag > 4
+
+
+def test_a_real_yellow_cast_goes(data):
+    print_ = read_picture(data / "prints/damaged/somhath-965.png").pixels
+    assert abs(cast(unfaded(print_))) < 0.65 * abs(cast(print_))
+
+
+def test_a_cast_that_is_left_is_named_and_can_be_removed(data):
+    autochrome = read_picture(data / "photos/whole/old-b.png").pixels
+    assert "--tone colour" in change_of(autochrome).notes[0]
+    assert abs(cast(unfaded(autochrome, tone="colour"))) < 0.6 * abs(cast(autochrome))

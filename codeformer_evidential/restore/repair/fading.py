@@ -25,9 +25,10 @@ _STRIP = 2**17
 _VISIBLE, _PLAIN = 1.5, 9
 """Mean changes, as ΔE: below the first a print is left as it is, and above the second it needs the repair."""
 
-_CAST = 14
+_DOUBTFUL, _SURE = (1.5, 3.5), 4.2
+"""Log-odds that a print is in colour. Between the first two, its curves take over from its levels."""
 
-_KEPT = "Its tone was kept, as of a sepia or tinted print. If it is a colour print, use --tone colour."
+_KEPT = "Its cast was left, since it may be meant. If it is a faded colour print, use --tone colour."
 _CAST_STAYS = "Little could be done about its colour cast. --tone neutral makes it grey."
 _TOO_FAINT = "It has faded too far for all its contrast to come back."
 
@@ -82,43 +83,49 @@ class Unfade(Step):
 
     def judge(self, sample: np.ndarray, wanted: str) -> tuple[Correction, float, str]:
         """The correction, how much it changes, and what the user should know."""
-        levels, before = tone.levels_for(sample, wanted == "neutral", wanted == "auto"), tone.lab_of(sample)
-        curves, faded, in_colour = self._estimate(sample, before)
-        if wanted != "auto":
-            faded, in_colour = 1, wanted == "colour"
-        if np.array_equal(sample[..., :2], sample[..., 1:]):
-            in_colour = 0
-        elif in_colour and faded < 1:
-            # What is not surely toned, and not faded if in colour, is a muted colour photo.
-            levels = Levels(LEVELS + faded * (levels.brightness - LEVELS), 1 + faded * (levels.colour - 1))
-        correction = Correction(levels, LEVELS + faded * (curves - LEVELS), in_colour)
+        values, before = sample.astype(np.float32), tone.lab_of(sample)
+        curves, faded, odds = self._estimate(sample, before)
         if tone.is_blank(sample):
             return Correction(Levels(LEVELS, np.full_like(LEVELS, wanted != "neutral")), curves, 0), 0, ""
-        after = tone.lab_of(correction(sample.astype(np.float32)).clip(0, 255))
-        change = float(np.linalg.norm(after - before, axis=1).mean())
-        cast = tone.cast_of(after[after[:, 0] >= np.quantile(after[:, 0], 0.9)])[0] > _CAST
-        if wanted == "auto" and cast and 0 < in_colour < 1:
-            return correction, change, _KEPT
-        if cast and in_colour == 1 and faded:
-            return correction, change, _CAST_STAYS
-        return correction, change, _TOO_FAINT if change > _VISIBLE and np.ptp(after[:, 0]) < 55 else ""
+        in_colour = ramp(odds, *_DOUBTFUL) if wanted == "auto" else float(wanted == "colour")
+        in_colour *= not np.array_equal(sample[..., :2], sample[..., 1:])
+        faded = faded if wanted == "auto" and in_colour else 1
+        levels = tone.levels_for(sample, faded, wanted)
+        curves = LEVELS + faded * (curves - LEVELS)
+        if in_colour and faded:
+            curves = tone.without_magenta(curves, tone.lab_of(Correction(levels, curves, 1)(values)), faded)
+        hue = tone.cast_of(before)[1]
+        # What may be a sepia or a tinted print is corrected only as far as it does not turn towards green.
+        guarded = wanted == "auto" and odds < _SURE and tone.TONED_HUES[0] < hue < tone.TONED_HUES[1]
+        for share in np.linspace(in_colour, 0, 5).tolist():
+            correction = Correction(levels, curves, share)
+            after = tone.lab_of(correction(values))
+            if not (guarded and tone.cast_of(after)[1] > hue + 10):
+                break
+        change, note = float(np.linalg.norm(after - before, axis=1).mean()), ""
+        if (in_colour or (wanted == "auto" and odds > 0.5)) and tone.has_cast(after, faded * in_colour > 0):
+            note = _CAST_STAYS if faded * share == 1 else _KEPT
+        elif change > _VISIBLE and np.ptp(after[:, 0]) < 55:
+            note = _TOO_FAINT
+        return correction, change, note
 
     def _estimate(self, sample: np.ndarray, lab: np.ndarray) -> tuple[np.ndarray, float, float]:
-        """The curves of a colour print; and, from 0 to 1, how surely it is faded and how surely in colour."""
-        grids = [sample[start::3, start::3] for start in range(3)]
+        """A colour print's curves; how surely it is faded, from 0 to 1; and the log-odds that it is one."""
+        grids = np.array([sample[start::3, start::3] for start in range(3)])
         with running_on(self.network.device):
-            outputs = self.network.network(self.network.tensor(np.stack([*grids, *np.flip(grids, 2)])))
+            outputs = self.network.network(self.network.tensor(np.vstack([grids, grids[:, :, ::-1]])))
             knots, logits = (each.mean(0).cpu() for each in outputs)
         require_finite(knots)
         inputs = knots[:3, :1] + (knots[:3, 1:2] - knots[:3, :1]) * torch.linspace(0, 1, 17)
-        points = (
-            127.5 * (each.numpy() + 1) for each in (inputs, apply_curves(knots[None, :3], inputs[None])[0])
+        heights = apply_curves(knots[None, :3], inputs[None])[0]
+        curves = np.array(
+            list(map(tone.anchored, *(127.5 * (each.numpy() + 1) for each in (inputs, heights))))
         )
         faded, toned = logits.tolist()
-        black = np.quantile(np.maximum.reduce(cv2.split(sample)), 0.003)
-        in_colour = 3.2 * np.log(tone.colourfulness(lab) + 0.3) - 0.44 * toned - 4.7
-        sure = ramp(faded, 0, 3) * ramp(black, 40, 58)
-        return np.array(list(map(tone.anchored, *points))), sure, ramp(in_colour, 1, 3.4)
+        # An unfaded photo has a black in it somewhere, whatever its colours.
+        black = float(np.quantile(np.maximum.reduce(cv2.split(sample)), 0.003))
+        odds = tone.colour_odds(lab) - 0.44 * max(toned, -10) + 2 * ramp(faded, 4, 8) * ramp(black, 55, 70)
+        return curves, max(ramp(faded, 2.5, 4.5), tone.magenta_in(lab)) * ramp(black, 38, 48), odds
 
     def _correct(
         self,

@@ -21,8 +21,8 @@ from .tiles import Bundled, as_pixels, is_grey, patches, tiles
 _PATCH = 96
 _CONTEXT = 32
 
-_LARGE = 1_500_000
-"""Pixels. A larger scan has more of them to each detail, and gets the quick networks."""
+_LARGE = 4_000_000
+"""Pixels. A larger scan seldom has detail as fine as its pixels, which is all that the network adds."""
 
 _FAINT = (0.2, 0.15, 0.1)
 """Levels of grain, JPEG loss and halftone. A photo below all three is left as it is."""
@@ -76,7 +76,7 @@ class Denoise(Step):
     def _cleaned(
         self, pixels: np.ndarray, levels: np.ndarray, waves: paper.Waves, monitor: Monitor
     ) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
-        grey, quick = is_grey(pixels), pixels[..., 0].size > _LARGE
+        grey = is_grey(pixels)
         for tile in tiles(
             pixels.shape, paper.CONTEXT if waves else _CONTEXT, partial(monitor.advance, self.name)
         ):
@@ -86,7 +86,7 @@ class Denoise(Step):
                 continue
             with self.network.running() as network:
                 scan = self.network.tensor(replace(tile, seen=np.s_[:, :]).read(seen))
-                output = network.denoise(scan, torch.from_numpy(levels[None]).to(scan), quick)
+                output = network.denoise(scan, torch.from_numpy(levels[None]).to(scan))
                 values = tile.crop(output.mean(1, True).expand_as(output) if grey else output)
             yield tile.kept, as_pixels(values, pixels)
 
@@ -108,11 +108,13 @@ def enlarge(
     height, width = pixels.shape[:2]
     if size[0] <= width and size[1] <= height:
         return pixels.copy() if size == (width, height) else resize(pixels, size)
+    if height * width > _LARGE:
+        return resize(pixels, size, cv2.INTER_CUBIC)
     result = cv2.resize(pixels, (2 * width, 2 * height), interpolation=cv2.INTER_CUBIC)
     depth = cv2.CV_8U if pixels.dtype == np.uint8 else cv2.CV_16U
     for tile in tiles(pixels.shape, _CONTEXT, partial(monitor.advance, "enlarge")):
         with networks.running() as network:
-            detail = network.detail(networks.tensor(tile.read(pixels)), height * width > _LARGE)
+            detail = network.detail(networks.tensor(tile.read(pixels)))
             steps = tile.crop(detail.mul_(np.iinfo(pixels.dtype).max / 2).round_(), 2).astype(np.int16)
         rows, columns = (slice(2 * span.start, 2 * span.stop) for span in tile.kept)
         result[rows, columns] = cv2.add(result[rows, columns], cv2.merge([steps] * 3), dtype=depth)

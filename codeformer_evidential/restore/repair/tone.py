@@ -14,8 +14,8 @@ LUMA = np.array([[0.299, 0.587, 0.114]], np.float32)
 _BLACK, _WHITE = 14, 238
 _MOST_GAIN, _MOST_LIFT = 2.4, 50
 
-_DEEPEST_YELLOW = 22
-"""Chroma in CIELAB. Sepia and albumen stay below it, or are redder; what is beyond it has yellowed."""
+TONED_HUES = 45, 110
+"""In CIELAB, from red chalk to yellowed paper."""
 
 
 def ramp(value: float, start: float, end: float) -> float:
@@ -24,7 +24,7 @@ def ramp(value: float, start: float, end: float) -> float:
 
 def lab_of(sample: np.ndarray) -> np.ndarray:
     """(64², 3) CIELAB, smoothed, so that a scanner's noise is no colour."""
-    small = cv2.resize(sample.astype(np.float32) / 255, (64, 64), interpolation=cv2.INTER_AREA)
+    small = cv2.resize(sample.clip(0, 255) / np.float32(255), (64, 64), interpolation=cv2.INTER_AREA)
     return cv2.cvtColor(small, cv2.COLOR_RGB2Lab).reshape(-1, 3)
 
 
@@ -34,8 +34,8 @@ def cast_of(lab: np.ndarray) -> tuple[float, float]:
     return abs(cast), float(np.angle(cast, deg=True))
 
 
-def colourfulness(lab: np.ndarray) -> float:
-    """The red and green that neither brightness nor uneven light explains, for each 100 of its contrast.
+def colour_odds(lab: np.ndarray) -> float:
+    """From its hue, and from the red and green that neither brightness nor uneven light explains.
 
     A toned print has one colour for each brightness, and its stains are mostly yellow. Skin is not.
     """
@@ -45,7 +45,38 @@ def colourfulness(lab: np.ndarray) -> float:
     terms = np.stack([light**0, light, light**2, light**3, x, y, x * x, y * y, x * y], 1)
     rest = lab[:, 1] - terms @ np.linalg.lstsq(terms, lab[:, 1], rcond=None)[0]
     middle = np.maximum(np.abs(x), np.abs(y)) < 0.36
-    return float(100 * np.quantile(np.abs(rest[middle]), 0.6) / (high - low + 5))
+    spread = 100 * np.quantile(np.abs(rest[middle]), 0.6) / (high - low + 5)
+    chroma, hue = cast_of(lab)
+    unusual = ramp(chroma, 4, 10) * ramp(abs((hue + 100) % 360 - 180), 30, 45)
+    browned = ramp(chroma, 24, 30) * (60 < hue < 120)
+    return float(3.2 * np.log(spread + 0.3) - 4.7 + 3 * unusual - 2 * browned)
+
+
+def _yellowing(lab: np.ndarray) -> float:
+    """From 0 to 1. Sepia and albumen are paler or redder."""
+    chroma, hue = cast_of(lab)
+    return ramp(chroma, 22, 30) * ramp(hue, 80, 90) * (hue < 120)
+
+
+def magenta_in(lab: np.ndarray) -> float:
+    """From 0 to 1: how surely a cast that is bluer than any skin covers the whole picture."""
+    hue = cast_of(lab)[1]
+    return ramp(np.quantile(lab[:, 1], 0.25), 7, 13) * ramp(hue, 36, 26) * (hue > -50)
+
+
+def without_magenta(curves: np.ndarray, lab: np.ndarray, share: float) -> np.ndarray:
+    """Bends `curves`, which gave `lab`, until its usual colour is the mild warmth of most photos."""
+    usual = np.median(lab, 0)
+    now, wanted = cv2.cvtColor(np.array([[usual, (usual[0], 8, 10)]], np.float32), cv2.COLOR_Lab2RGB)[0]
+    powers = np.log(wanted.clip(0.02, 0.98)) / np.log(now.clip(0.02, 0.98))
+    return 255 * (curves.clip(0) / 255) ** (powers[:, None] ** (share * magenta_in(lab)))
+
+
+def has_cast(lab: np.ndarray, faded: bool) -> bool:
+    """One colour lies over nearly all of it. In a photo that is not faded, skin's may well do so."""
+    hue = cast_of(lab)[1]
+    along = lab[:, 1] * np.cos(np.radians(hue)) + lab[:, 2] * np.sin(np.radians(hue))
+    return bool(np.quantile(along, 0.1) > 8 and (faded or -50 < hue < 30 or 85 < hue < 110))
 
 
 def is_blank(sample: np.ndarray) -> bool:
@@ -82,7 +113,7 @@ def anchored(inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     return np.convolve(padded, np.full(9, 1 / 9), "valid").astype(np.float32)
 
 
-def levels_for(sample: np.ndarray, neutral: bool = False, unyellow: bool = False) -> Levels:
+def levels_for(sample: np.ndarray, share: float, wanted: str) -> Levels:
     """Fading lifts the blacks, so a print whose blacks are deep keeps its brightness."""
     grey = cv2.transform(sample.astype(np.float32), LUMA)
     low, middle, high = points = np.quantile(grey, (0.003, 0.5, 0.997))
@@ -90,11 +121,11 @@ def levels_for(sample: np.ndarray, neutral: bool = False, unyellow: bool = False
     black = min(low, max(_BLACK, white - _MOST_GAIN * (high - low)))
     # A dark print, whose only whites may be cracks, must not sink with its blacks.
     usual = max(np.interp(middle, (low, high), (black, white)), min(middle, 100, black + 2 * (middle - low)))
-    brightness = LEVELS + ramp(low, 28, 56) * (anchored(points, np.array([black, usual, white])) - LEVELS)
+    brightness = LEVELS + share * ramp(low, 28, 56) * (
+        anchored(points, np.array([black, usual, white])) - LEVELS
+    )
     # Near black and white there is no room for as much colour, and clipping would turn its hue.
     rooms = [np.minimum(np.minimum(each, 255 - each), 45) + 1 for each in (brightness, LEVELS)]
-    colour = np.minimum(rooms[0] / rooms[1], 1) * (not neutral)
-    chroma, hue = cast_of(lab_of(sample))
-    if unyellow and chroma > _DEEPEST_YELLOW and hue < 120:
-        colour *= 1 - 0.55 * ramp(chroma, _DEEPEST_YELLOW, 30) * ramp(hue, 80, 90)
+    kept = {"neutral": 0, "auto": 1 - 0.55 * share * _yellowing(lab_of(sample))}.get(wanted, 1)
+    colour = kept * np.minimum(rooms[0] / rooms[1], 1)
     return Levels(brightness, colour.astype(np.float32))
