@@ -41,10 +41,15 @@ class Evidence:
 
 def weigh(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> Evidence:
     """`before` already has the tones of `after`. Only the pixels that `known` marks count."""
-    after, octaves = bridged(before, after, known), list[Evidence]()
+    after, octaves, caution = bridged(before, after, known), list[Evidence](), 1
     while not octaves or np.count_nonzero(known) > 6000:
-        # Coarse octaves hold the lighting too, which a tool may even out.
-        octaves.append(found := _octave(before, after, known, 2 if octaves else 1))
+        if _only_sharper(before, after, known):
+            half = cv2.pyrDown(before)
+            found = Evidence(np.zeros_like(half, np.uint8), np.zeros_like(half))
+        else:
+            # Coarser octaves hold the lighting too, which a tool may even out.
+            found, caution = _octave(before, after, known, caution), 2
+        octaves.append(found)
         before, after, known = cv2.pyrDown(before), cv2.pyrDown(after), np.ascontiguousarray(known[::2, ::2])
         after = bridged(before, after, 1 - grown(found.changed, 1))
     total = octaves.pop()
@@ -99,6 +104,17 @@ def seeded(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     chosen = np.zeros(count, np.uint8)
     chosen[labels[seeds & mask]] = 1
     return chosen[labels]
+
+
+def _only_sharper(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> bool:
+    """Whether the original is too soft to have this octave, and the tool has drawn edges in it all over."""
+    at, edges = spread_over(known), []
+    for plane, sigmas in (before, _BAND), (after, _BAND), (before, (_BAND[1], 3 * _BAND[1])):
+        energy = np.square(np.subtract(*(blurred(plane, sigma)[at] for sigma in sigmas)))
+        # Of grain alone, the 90th percentile is six times the median.
+        edges.append(np.quantile(energy, 0.9) - 4 * np.median(energy) if energy.size else 0)
+    own, drawn, coarser = edges
+    return bool(own < 0.5 * coarser and drawn > 2 * own + 4)
 
 
 def _octave(before: np.ndarray, after: np.ndarray, known: np.ndarray, caution: float) -> Evidence:

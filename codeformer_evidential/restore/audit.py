@@ -12,7 +12,7 @@ from ..changes import Comparison, Edit, compare
 from ..changes.alignment import covered
 from ..changes.comparison import scaled
 from ..changes.edits import FACE_ALTERED, FACE_CROPPED, gravest_first, sentence
-from ..changes.people import with_face
+from ..changes.people import is_wiped, with_face
 from ..changes.tone import in_tones_of
 from ..core.errors import SettingsError
 from ..faces import Detection
@@ -75,17 +75,17 @@ def audit(pipeline: Pipeline, before: Source, after: Source, settings: Settings)
     old = new = pipeline.detect(plan)
     if not np.array_equal(shown := resize(framed.pixels, before.size), before.pixels):
         new = pipeline.detect(replace(plan, picture=Picture(shown)))
-    del shown
     everyone = sorted(
         [*old, *(face for face in new if not _among(face, old))], key=lambda face: face.centre[0]
     )
     edits, found, fates = list(comparison.edits), {}, {}
     for number, face in enumerate(everyone):
         box = _face_box(face, settings)
-        at = transform(invert(comparison.to_before), face.centre)
-        if (at >= 0).all() and (at < after.size).all():
+        at = transform(invert(comparison.to_before), face.centre.clip(0, np.subtract(before.size, 1)))
+        if (at >= -1).all() and (at < after.size).all():
             found[number] = face
-            edits, fates[number] = with_face(edits, content, box, _among(face, old), _among(face, new))
+            seen, wiped = (_among(face, old), _among(face, new)), is_wiped(before.pixels, shown, box)
+            edits, fates[number] = with_face(edits, content, box, seen, wiped)
         else:
             edits.append(Edit(enclosing(corners(*box), before.size), FACE_CROPPED, face.area))
 

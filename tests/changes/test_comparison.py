@@ -5,7 +5,7 @@ from skimage import data as samples
 
 from codeformer_evidential.changes import Edit, compare
 from codeformer_evidential.changes.edits import gravest_first, sentence
-from codeformer_evidential.changes.people import with_face
+from codeformer_evidential.changes.people import is_wiped, with_face
 from codeformer_evidential.changes.tone import in_tones_of
 
 PHOTO = np.ascontiguousarray(samples.astronaut()[:400, :400])
@@ -133,7 +133,7 @@ def test_undoing_a_change_of_tone_gives_the_original_even_where_it_clipped():
     ("side", "kind", "in_before", "in_after", "fate"),
     [
         (0, "removed", True, False, None),
-        (8, "removed", True, False, "face altered"),
+        (12, "removed", True, False, "face altered"),
         (30, "altered", True, False, "face removed"),
         (60, "removed", True, True, "face removed"),
         (60, "altered", True, True, "face altered"),
@@ -146,8 +146,20 @@ def test_a_change_on_a_face_is_named_by_what_became_of_the_face(side, kind, in_b
     edits = [Edit((150, 150, 200, 200), "added", 1e6)] + [Edit((30, 30, 30 + side, 30 + side), kind)] * bool(
         side
     )
-    named, found = with_face(edits, content, (20, 20, 100, 100), in_before, in_after)
+    named, found = with_face(edits, content, (20, 20, 100, 100), (in_before, in_after), False)
     assert found == fate and [edit.kind for edit in gravest_first(named)] == [*filter(None, [fate]), "added"]
+
+
+def test_a_face_is_wiped_by_a_heavy_blur_and_not_by_a_light_one_or_by_fading():
+    afters = cv2.GaussianBlur(PHOTO, (0, 0), 9), cv2.GaussianBlur(PHOTO, (0, 0), 2), byte(120 + 0.3 * PHOTO)
+    assert [is_wiped(PHOTO, after, (178, 65, 270, 178)) for after in afters] == [True, False, False]
+
+
+def test_true_detail_in_a_blurred_photo_is_sharpness_and_a_pasted_thing_still_shows():
+    soft = cv2.GaussianBlur(PHOTO, (0, 0), 4)
+    assert compare(soft, PHOTO).edits == ()
+    (edit,) = compare(soft, cv2.circle(PHOTO.copy(), (320, 60), 12, (40, 40, 40), -1)).edits
+    assert edit.kind == "added" and holds(edit, (308, 48, 332, 72))
 
 
 def test_the_sentence_counts_each_kind():

@@ -126,12 +126,12 @@ def _gravity(record: Mapping[str, Any]) -> int:
 
 def _places(record: Mapping[str, Any], pairs: list[str]) -> dict[str, Any]:
     """An audit's changes, or a repair's doubtful marks, that have a pair of crops; and how many have none."""
-    marks = [{"box": box, "kind": None} for box in record.get("doubtful") or ()]
+    marks = [{"box": box, "kind": ""} for box in record.get("doubtful") or ()]
     places = record.get("changes") or marks
     shown = [
         {
             "label": edits.LABELS.get(place["kind"], "Left: it may be damage, or part of the picture"),
-            "tone": {None: "fair", edits.REPAIRED: "plain"}.get(place["kind"], "bad"),
+            "tone": {"": "fair", edits.REPAIRED: "plain"}.get(place["kind"], "bad"),
             "box": place["box"],
             "pair": _link(pair),
         }
