@@ -120,9 +120,7 @@ def long_report(restorer: Restorer, folder: Path, count: int) -> str:
 
 def seconds_to_use(browser: Browser, address: str) -> float:
     """Open it, see the first photo's pictures, change the order, and see the new first photo's."""
-    seen = (
-        "[...document.querySelectorAll('article:first-child img')].filter(i => i.naturalWidth).length === 3"
-    )
+    seen = "[...document.querySelectorAll('article:first-child img')].filter(i => i.naturalWidth).length >= 3"
     with browser.new_page() as page:
         start = time.perf_counter()
         page.goto(address)

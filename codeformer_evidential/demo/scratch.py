@@ -71,7 +71,8 @@ class Scratch:
     def keep(self, visitor: str, name: str, content: bytes | BinaryIO, mark: str = "") -> Path:
         """In an entry that is named after the content, and begins with `mark`."""
         source = BytesIO(content) if isinstance(content, bytes) else content
-        with self.holding(visitor, mark + hashlib.file_digest(source, "sha256").hexdigest()) as folder:  # type: ignore[arg-type]
+        digest = hashlib.file_digest(source, "sha256")  # type: ignore[call-overload]
+        with self.holding(visitor, mark + digest.hexdigest()) as folder:
             if not (path := folder / file_name(name)).exists():
                 with new_file(path, PRIVATE) as partial, partial.open("wb") as file:
                     source.seek(0)

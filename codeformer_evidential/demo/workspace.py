@@ -64,16 +64,15 @@ class Workspace:
         self._open: dict[tuple[Path, str], _Entry] = {}
         self._lock = threading.Lock()
 
-    def choices(
-        self, weights: str | None = None, format: str = "png", proof: bool = False, **values: Any
-    ) -> Choices:
+    def choices(self, weights: str | None = None, **values: Any) -> Choices:
         """Checked. A value that is None, or the checkpoint's own, is left at its default."""
         weights = self._names.get(str(weights), weights or self.first_weights)
         if weights not in list(self.restorers):
             raise SettingsError(f"weights is {weights!r}, but must be one of {', '.join(self.restorers)}.")
+        saving = OutputSettings(format=values.pop("format", "png"), proof=values.pop("proof", False))
         usual = self.restorers[weights].resolve(Settings())
         changes = {name: v for name, v in values.items() if v is not None and v != getattr(usual, name)}
-        return Choices(weights, Settings(**changes), OutputSettings(format=format, proof=proof))
+        return Choices(weights, Settings(**changes), saving)
 
     def settings(self, choices: Choices) -> Settings:
         """With the checkpoint's defaults and the demo's limits."""
