@@ -73,15 +73,20 @@ def _lying_on(pixels: np.ndarray, fewest: int) -> list[Outline]:
         fit_edges(bed, each.scaled(factor), (nearest < distance).view(np.uint8))
         for each, distance in zip(rough, distances, strict=True)
     ]
-    sure = [each.area for each, straight in fitted if _is_print(each, straight, pixels)]
+    sure = [
+        each.area
+        for (each, straight), rim, box in zip(fitted, pieces, rough, strict=True)
+        if cv2.contourArea(cv2.convexHull(rim)) > 0.9 * box.area and _is_print(each, straight, pixels)
+    ]
     enough = sum(sure) > (0.5 if len(sure) < 2 else 0.2) * sum(each.area for each, _ in fitted)
     return [each for each, _ in fitted] if enough else []
 
 
 def _is_print(outline: Outline, straight: np.ndarray, pixels: np.ndarray) -> bool:
-    """A print may lie against the scanner's frame, where its edge cannot be seen."""
+    """A print may lie against the scanner's frame, where its edge cannot be seen. But it shows a corner."""
     height, width = pixels.shape[:2]
     middles = (outline.corners + np.roll(outline.corners, -1)) / 2
     room = np.min([middles.real, middles.imag, width - middles.real, height - middles.imag], 0)
-    seen = room > 0.004 * max(height, width)
-    return bool((straight[seen] > 0.6).sum() >= max(2, seen.sum() - 1))
+    seen = room > 0.012 * max(height, width)
+    edges = seen & (straight > 0.6)
+    return bool((edges & np.roll(edges, 1)).any() and edges.sum() >= seen.sum() - 1)

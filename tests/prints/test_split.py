@@ -92,6 +92,11 @@ def test_round_things_on_a_plain_ground_are_no_prints():
     assert find_prints(photo) == [Outline.whole(photo)]
 
 
+def test_a_band_between_a_plain_sky_and_plain_snow_is_no_print():
+    photo = np.pad(SCENE, ((90, 90), (0, 0), (0, 0)), constant_values=240)
+    assert find_prints(photo) == [Outline.whole(photo)]
+
+
 def test_the_picture_lies_inside_a_border_and_a_mount():
     framed = bordered(bordered(PORTRAIT, 245, 14), 90, 40)
     picture = picture_in(framed, Outline.whole(framed))
