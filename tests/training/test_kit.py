@@ -227,7 +227,7 @@ def test_packing_keeps_a_users_file(faces, tmp_path, capsys, name):
 
 SMALLEST_JOBS = """
 import pathlib, sys
-sys.modules.update(dict.fromkeys(["pydantic", "imagecodecs", "av", "gradio"]))
+sys.modules.update(dict.fromkeys(["pydantic", "imagecodecs", "av", "gradio", "isal", "onnxruntime", "typst"]))
 from codeformer_evidential.training.kit import jobs, supervisor
 kit = pathlib.Path.cwd()
 assert jobs.__file__.startswith(str(kit))
