@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 from codeformer_evidential.core.files import sha256_of
-from codeformer_evidential.training.backbones import BACKBONES, load_backbone
+from codeformer_evidential.training.backbones import _FILES, load_backbone
 
 pytestmark = pytest.mark.slow
 MEAN, DEVIATION = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -22,7 +22,7 @@ def load(tmp_path, monkeypatch):
     def through_a_folder(name, subfolder, tensors):
         (path := tmp_path / subfolder / "model.safetensors").parent.mkdir()
         save_file({key: tensor.clone() for key, tensor in tensors.items()}, path)
-        monkeypatch.setitem(BACKBONES, name, (BACKBONES[name][0], sha256_of(path)))
+        monkeypatch.setitem(_FILES, name, (_FILES[name][0], sha256_of(path)))
         return load_backbone(name, tmp_path, torch.device("cpu"))
 
     torch.manual_seed(0)
