@@ -56,7 +56,7 @@ def fit_edges(bed: Bed, rough: Outline, taken: np.ndarray) -> tuple[Outline, np.
     border = (lines[:, 1] - lines[:, 0]) * (support[:, 1] > 0.55)
     # Unlike a page's edge or a ruled line, it is as far out on another side.
     matched = (np.abs(border - border[:, None]) < 0.3 * border).sum(0) > 1
-    farther = (border > 0) & (matched | (border < near) | (support[:, 0] < 0.55))
+    farther = (border > 0) & (matched | (support[:, 0] < 0.55))
     paper = replace(rough, angle=rough.angle + float(np.degrees(slopes[best])))
     paper = paper.grown(*np.where(farther, lines[:, 1], lines[:, 0]))
     paper = paper.grown(*(_deckle(bed, paper.turned(side)) for side in range(4)))
@@ -123,7 +123,7 @@ def _crossings(bed: Bed, side: Outline, taken: np.ndarray, reaches: tuple[float,
     found = np.full((2, _PARTS), np.nan)
     # Where a neighbour is very close, its edge could pass for this one's.
     clear = np.flatnonzero(~closed[-int(1.5 * reaches[0] / bed.step) :].any(0))
-    for which, part in product(range(2), clear if len(clear) > _PARTS / 4 else range(_PARTS)):
+    for which, part in product(range(2), clear if len(clear) > _PARTS / 4 else np.arange(_PARTS)):
         start = np.flatnonzero(closed[:, part]).max(initial=above - int(reaches[which] / bed.step))
         found[which, part] = above - start - _paper_start(view[start:, part], tolerance, shadow, deepest)
     return found * bed.step

@@ -83,12 +83,9 @@ def _parted(
         view, colour = frame.cut(scan) + 8, frame.cut(ground.colour) + 8
         light = (view[..., 1] / colour[..., 1]).clip(0.45, 1)
         shaded = largest(view - cv2.merge([light] * 3) * colour) < ground.tolerance + 3 + 12 * (1 - light)
-        maps, reach = (view[..., 1], shaded, inside), int(smallest / 8)
-        gutters = (
-            _gutters(*maps, ground.tolerance, reach)
-            | _gutters(*(each.T for each in maps), ground.tolerance, reach).T
-        )
-        rows, columns = np.nonzero(gutters)
+        level, reach = view[..., 1], int(smallest / 8)
+        across = _gutters(level, shaded, inside, ground.tolerance, reach)
+        rows, columns = np.nonzero(across | _gutters(level.T, shaded.T, inside.T, ground.tolerance, reach).T)
         places = frame.corners[0] + (columns + 0.5 + 1j * (rows + 0.5)) * frame.across
         for x, y in np.ndindex(2, 2):
             at = (places.imag + y - 0.5, places.real + x - 0.5)
@@ -147,7 +144,7 @@ def _gutters(
         np.uint8
     )
     near = cv2.dilate(np.ascontiguousarray(steps), np.ones((reach, 1), np.uint8))
-    flanked = np.roll(near, reach // 2 + 1, 0) & np.roll(near, -(reach // 2) - 1, 0)
+    flanked = np.minimum(np.roll(near, reach // 2 + 1, 0), np.roll(near, -(reach // 2) - 1, 0))
     if not inside.any():
         return inside
     starts = np.flatnonzero(np.diff(inside, prepend=False)[inside])

@@ -5,7 +5,7 @@ import pytest
 from codeformer_evidential import Settings
 from codeformer_evidential.core.console import UNHEARD, Monitor
 from codeformer_evidential.media import Picture
-from codeformer_evidential.restore.repair import Repairs, paper
+from codeformer_evidential.restore.repair import Repairs, grain, paper
 from codeformer_evidential.restore.repair.grain import Denoise
 
 STEP = Denoise(Repairs().grain)
@@ -69,3 +69,14 @@ def test_it_can_be_stopped_between_tiles(photo):
     with pytest.raises(LookupError) as stopped:
         cleaned(grainy(np.tile(photo[:96], (1, 4, 1))), Impatient())
     assert stopped.value.args == ("grain", 1, 2)
+
+
+@pytest.mark.parametrize("scale", [1, 257])
+def test_a_large_scan_is_cleaned_nearly_as_well_at_half_its_size(photo, monkeypatch, scale):
+    soft = cv2.resize(photo[:151, :151], (301, 301), interpolation=cv2.INTER_CUBIC)
+    scan = grainy(soft) if scale == 1 else grainy(soft) * np.uint16(scale)
+    thorough = cleaned(scan)
+    monkeypatch.setattr(grain, "_LARGE", 0)
+    quick = cleaned(scan)
+    errors = [np.std(each / scale - soft) for each in (thorough, quick, scan)]
+    assert not np.array_equal(quick, thorough) and errors[1] < 1.2 * errors[0] < 0.6 * errors[2]

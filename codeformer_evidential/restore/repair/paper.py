@@ -53,6 +53,8 @@ def find_waves(pixels: np.ndarray) -> Waves:
 
 def without_waves(pixels: np.ndarray, waves: Waves) -> np.ndarray:
     """Each is measured anew from place to place, since paper is never quite regular."""
+    if not waves:
+        return pixels
     grey, white = _fine(pixels), np.iinfo(pixels.dtype).max
     pattern = np.zeros_like(grey)
     for wave, usual in waves:
