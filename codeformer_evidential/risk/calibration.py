@@ -29,6 +29,9 @@ FORMAT_VERSION = 3
 
 _RANGES = "ranges."
 
+_UNSEEN_SHARE = 0.6
+"""Of the identity under a fill. A head that knows fills counts the rest itself, as shapes that differ."""
+
 # Puts the believed codes' deviation on roughly the scale of pixel error. A convention, not a measurement.
 _NOMINAL_LEVELS = 24.0
 
@@ -144,7 +147,7 @@ class Calibration:
             )
         elif fills is not None:
             risk, bound = np.maximum((risk, bound), least_error(fills, float(contrast)))
-        hidden = 0.0 if fills is None else hidden_share(fills)
+        hidden = 0.0 if fills is None else hidden_share(fills) * (_UNSEEN_SHARE if self.fill_factor else 1)
         return Assessment(risk, np.minimum(bound, 255), None if apart is None else float(apart), hidden)
 
     def maps(self, output: Tensor, contrast: Tensor | float) -> tuple[Tensor, Tensor, Tensor | None]:
