@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .restore.restorer import Restorer
     from .restore.results import Face, Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["CodeFormerError", "Face", "Restorer", "Result", "Settings", "face_heatmap", "photo_heatmap"]
 

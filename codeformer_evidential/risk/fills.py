@@ -21,7 +21,7 @@ _PARTS = (
 _FROM_MIRROR = 0.6
 """How much of a lost part its mirror image tells, where that is left."""
 
-_SKIN_RISK, _FEATURE_RISK, _BOUND_OVER_RISK = 14, 32, 2.2
+_SKIN_RISK, _FEATURE_RISK, _BOUND_OVER_RISK = 14, 32, 2.5
 
 
 @cache
