@@ -85,9 +85,10 @@ def _train_small(config: Path, repair: bool, arguments: argparse.Namespace) -> i
     from ..training.repair import train_repair
     from ..training.verifier import train_verifier
 
-    for flag in ("init", "teacher", "backbones", "validation"):
+    for flag in ("teacher", "backbones", "validation", *(() if repair else ["init"])):
         if getattr(arguments, flag) is not None:
             raise SettingsError(f"--{flag} is for the face model, and {config} trains another network.")
-    trainer = train_repair if repair else train_verifier
-    say(f"Saved {trainer(config, arguments.set, arguments.data, arguments.output, arguments.device)}")
+    job = config, arguments.set, arguments.data, arguments.output, arguments.device
+    init = None if arguments.init is None else user_path(arguments.init)
+    say(f"Saved {train_repair(*job, init) if repair else train_verifier(*job)}")
     return 0

@@ -15,9 +15,10 @@ from torch import Tensor, nn
 
 from ..core.errors import CheckpointError, check_version
 from ..core.files import PRIVATE, write_file
+from .backbones import Backbone, build_backbone
 
 FORMAT_VERSION = 2
-"""Version 1 has no `large` networks."""
+"""Version 1 has no backbones."""
 
 _METADATA_KEY = "codeformer_evidential_repair"
 
@@ -82,48 +83,13 @@ def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
-class _ChannelNorm(nn.LayerNorm):
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
-
-
-class _ConvNeXtBlock(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.gamma = nn.Parameter(torch.full((width,), 0.1))
-        self.layers = nn.Sequential(
-            nn.Conv2d(width, width, 7, padding=3, groups=width),
-            _ChannelNorm(width, 1e-6),
-            nn.Conv2d(width, 4 * width, 1),
-            nn.GELU(),
-            nn.Conv2d(4 * width, width, 1),
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.gamma[:, None, None].to(x) * self.layers(x)
-
-
-def _convnext(widths: Sequence[int], depths: Sequence[int]) -> nn.ModuleList:
-    """The stages of Liu et al. 2022, "A ConvNet for the 2020s", with the parameters in timm's order."""
-    stem = [nn.Conv2d(3, widths[0], 4, 4), _ChannelNorm(widths[0], 1e-6)]
-    shrinks = [[_ChannelNorm(fine, 1e-6), nn.Conv2d(fine, coarse, 2, 2)] for fine, coarse in pairwise(widths)]
-    return nn.ModuleList(
-        nn.Sequential(*first, *(_ConvNeXtBlock(width) for _ in range(depth)))
-        for first, width, depth in zip([stem, *shrinks], widths, depths, strict=True)
-    )
-
-
 class ScratchFinder(nn.Module):
-    """A U-Net that sees marks. In a `large` one, an ImageNet ConvNeXt-Atto says what they lie on."""
+    """A U-Net that sees marks, and a pretrained backbone that says what they lie on."""
 
-    def __init__(self, large: bool = False) -> None:
+    def __init__(self, backbone: Backbone = "none") -> None:
         super().__init__()
-        stages = (40, 80, 160, 320) if large else ()
-        self.backbone = _convnext(stages, (2, 2, 6, 2)) if stages else nn.ModuleList()
-        self.joins = nn.ModuleList(
-            nn.Sequential(_ChannelNorm(stage), nn.Conv2d(stage, width, 1))
-            for stage, width in zip(stages, (48, 64, 96, 96), strict=False)
-        )
+        self.kind = backbone
+        self.backbone, self.joins = build_backbone(backbone)
         widths = (32, 48, 64, 96)
         self.down = nn.ModuleList([nn.Sequential(*_layer(6, widths[0], 4, 2), *_layer(widths[0], widths[0]))])
         for (fine, coarse), depth in zip(pairwise(widths), (1, 2, 2), strict=True):
@@ -146,7 +112,7 @@ class ScratchFinder(nn.Module):
         seen, known = (2.2 * pictures + 0.2).contiguous(memory_format=torch.channels_last), []
         for stage, join in zip(self.backbone, self.joins, strict=True):
             known.append(join(seen := stage(seen)))
-        if known:
+        if len(known) > 3:
             known[2] = known[2] + F.interpolate(known[3], scale_factor=2.0, mode="bilinear")
         levels = []
         for level, down in enumerate(self.down):
@@ -167,13 +133,9 @@ def push_pull(pictures: Tensor, known: Tensor, levels: int = 5) -> Tensor:
 
 
 class Filler(nn.Module):
-    def __init__(self, large: bool = False) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.body = (
-            UNet(8, 4, (32, 64, 128, 192, 256), (1, 1, 2, 2, 3), (1, 2, 2, 2))
-            if large
-            else UNet(8, 4, (32, 48, 64, 96), (1, 1, 2, 3), (1, 1, 1))
-        )
+        self.body = UNet(8, 4, (32, 48, 64, 96), (1, 1, 2, 3), (1, 1, 1))
 
     def forward(self, pictures: Tensor, marks: Tensor, holes: Tensor) -> Tensor:
         """Fills `marks`, (B, 1, H, W) of 0 and 1. It uses what shows through them, except in `holes`."""
@@ -199,29 +161,19 @@ class NoiseEstimator(nn.Module):
 
 
 class GrainNetworks(nn.Module):
-    """A `large` one has a second, `quick` pair for large scans, at a fifth of the cost."""
-
-    def __init__(self, large: bool = False) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.estimator, self.large = NoiseEstimator(), large
-        if large:
-            self.denoiser = UNet(6, 3, (48, 96, 128), (2, 2, 3), (2, 2))
-            self.upscaler = UNet(3, 4, (48,), (4,))
-            self.quick_denoiser = UNet(6, 3, (24, 48, 64), (1, 2, 3), (1, 1))
-            self.quick_upscaler = UNet(3, 4, (24,), (2,))
-        else:
-            self.denoiser = UNet(6, 3, (32, 64, 96), (1, 2, 3), (2, 1))
-            self.upscaler = UNet(3, 4, (32,), (3,))
+        self.estimator = NoiseEstimator()
+        self.denoiser = UNet(6, 3, (32, 64, 96), (1, 2, 3), (2, 1))
+        self.upscaler = UNet(3, 4, (32,), (3,))
 
-    def denoise(self, pictures: Tensor, levels: Tensor, quick: bool = False) -> Tensor:
+    def denoise(self, pictures: Tensor, levels: Tensor) -> Tensor:
         planes = levels[..., None, None].expand_as(pictures).contiguous(memory_format=torch.channels_last)
-        network = self.quick_denoiser if quick and self.large else self.denoiser
-        return pictures + network(torch.cat([pictures, planes], 1)) / 8
+        return pictures + self.denoiser(torch.cat([pictures, planes], 1)) / 8
 
-    def detail(self, pictures: Tensor, quick: bool = False) -> Tensor:
+    def detail(self, pictures: Tensor) -> Tensor:
         """(B, 1, 2H, 2W): the brightness that a bicubic enlargement lacks."""
-        network = self.quick_upscaler if quick and self.large else self.upscaler
-        return F.pixel_shuffle(network(pictures), 2) / 8
+        return F.pixel_shuffle(self.upscaler(pictures), 2) / 8
 
 
 def apply_curves(knots: Tensor, values: Tensor) -> Tensor:
@@ -246,17 +198,15 @@ class FadingEstimator(nn.Module):
     SIDE = 64
     _RANKS = (0, 0.002, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99, 0.998, 1)
 
-    def __init__(self, large: bool = False) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        widths, hidden = ((64, 64, 96, 128), (384, 384)) if large else ((32, 48, 64), (192, 128))
-        self.colours = nn.Sequential(
-            nn.Conv2d(9, widths[0], 1), nn.ReLU(), nn.Conv2d(widths[0], widths[0], 1), nn.ReLU()
+        self.colours = nn.Sequential(nn.Conv2d(9, 32, 1), nn.ReLU(), nn.Conv2d(32, 32, 1), nn.ReLU())
+        self.regions = nn.Sequential(
+            nn.Conv2d(32, 48, 2, 2), Residual(48), nn.Conv2d(48, 64, 2, 2), Residual(64), nn.ReLU()
         )
-        levels = ((nn.Conv2d(fine, coarse, 2, 2), Residual(coarse)) for fine, coarse in pairwise(widths))
-        self.regions = nn.Sequential(*(layer for level in levels for layer in level), nn.ReLU())
-        features = 2 * (widths[0] + widths[-1]) + 8 * len(self._RANKS) + 3
+        features = 2 * (32 + 64) + 8 * len(self._RANKS) + 3
         self.head = nn.Sequential(
-            nn.Linear(features, hidden[0]), nn.ReLU(), nn.Linear(*hidden), nn.ReLU(), nn.Linear(hidden[1], 22)
+            nn.Linear(features, 192), nn.ReLU(), nn.Linear(192, 128), nn.ReLU(), nn.Linear(128, 22)
         )
 
     def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
@@ -293,8 +243,9 @@ def load_network(kind: type[Network], path: Path) -> Network:
             record = json.loads(file.metadata()[_METADATA_KEY])
             check_version(record["format_version"], FORMAT_VERSION, path)
             tensors = {name: file.get_tensor(name).float() for name in file.keys()}  # noqa: SIM118
+        backbone = record.get("config", {}).get("backbone", "none")
         with torch.device("meta"):
-            network = kind(record.get("config", {}).get("large", False))
+            network = kind() if backbone == "none" else kind(backbone)
         network.load_state_dict(tensors, assign=True)
     except (OSError, SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise CheckpointError(f"{path} is missing, damaged or holds another network.") from error

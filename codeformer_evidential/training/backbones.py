@@ -114,18 +114,17 @@ def dino_weights(folder: Path | None) -> dict[str, Tensor]:
     return renamed
 
 
-def pretrain(stages: nn.Module, folder: Path | None) -> None:
-    """Gives the scratch finder's backbone its ImageNet weights."""
-    require_extra(_FILES["convnext"][0], "train", "timm")
+def pretrain(stages: nn.Module, name: str) -> None:
+    """Gives a scratch finder's backbone its ImageNet weights."""
+    require_extra(_FILES[name][0], "train", "timm")
     from timm import create_model
 
-    published, order = (
-        load_file(backbone_file("convnext", folder)),
-        create_model("convnext_atto").state_dict(),
-    )
-    stages.load_state_dict(
-        {ours: published[theirs] for ours, theirs in zip(stages.state_dict(), order, strict=False)}
-    )
+    published = load_file(backbone_file(name, None))
+    if name == "resnet":
+        tensors = list(ResNet(published).model.state_dict().values())
+    else:
+        tensors = [published[key] for key in create_model("convnext_atto").state_dict()]
+    stages.load_state_dict(dict(zip(stages.state_dict(), tensors, strict=False)))
 
 
 def backbone_file(name: str, folder: Path | None) -> Path:

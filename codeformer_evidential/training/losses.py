@@ -144,19 +144,13 @@ class ImageLoss:
         return torch.stack(terms).sum(0) if terms else None
 
     def __call__(
-        self,
-        output: Tensor,
-        clean: Tensor,
-        progress: float,
-        shift: tuple[int, int],
-        own: Tensor | None = None,
+        self, output: Tensor, clean: Tensor, progress: float, shift: tuple[int, int]
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """What to call `backward` on, for the network and the discriminator alike, and the terms to log.
 
-        `shift` is two random numbers below 32. `own` is 1 where the network draws, if not everywhere.
+        `shift` is two random numbers below 32.
         """
-        leaf = output.detach().float().requires_grad_()
-        picture = leaf if own is None else torch.lerp(clean, leaf, own)
+        picture = output.detach().float().requires_grad_()
         terms = {"l1": (picture - clean).abs().mean((1, 2, 3))}
         anchor = terms["l1"]
         if self.lpips and self.settings.lpips:
@@ -176,7 +170,7 @@ class ImageLoss:
             ratios["adversarial"] = self.settings.adversarial
             detached = {name: [x.detach() for x in maps] for name, maps in fake.items()}
             terms["discriminator"] = self.compiler(self.discriminator.hinge_loss, detached, real)
-        gradient = _balanced(leaf, anchor, [(terms[name], ratio) for name, ratio in ratios.items()])
+        gradient = _balanced(picture, anchor, [(terms[name], ratio) for name, ratio in ratios.items()])
         gradient = gradient * self.weights if self.settings.eyes_and_mouth else gradient
         loss = (output.float() * gradient).sum((1, 2, 3)) + terms.get("discriminator", 0)
         return loss, {name: term.detach() for name, term in terms.items()}
@@ -185,7 +179,7 @@ class ImageLoss:
 def _balanced(picture: Tensor, anchor: Tensor, others: Sequence[tuple[Tensor, float]]) -> Tensor:
     """VQGAN's adaptive weight λ (Esser et al. 2021, Eq. 7), taken at the picture and for each face."""
     with torch.autocast(picture.device.type, enabled=False):
-        (total,) = torch.autograd.grad(anchor.sum(), picture, retain_graph=True)
+        (total,) = torch.autograd.grad(anchor.sum(), picture)
         size = _size(total)
         for term, ratio in others:
             (gradient,) = torch.autograd.grad(term.sum(), picture, retain_graph=True)

@@ -16,13 +16,13 @@ from torch.utils.data import DataLoader, Dataset
 from ..core.config import read_settings
 from ..core.devices import choose_device
 from ..core.errors import SettingsError
+from ..core.files import sha256_of
 from ..core.folders import check_outside
 from ..core.options import check_options, option
 from ..models import repair as networks
+from ..models.backbones import Backbone
 from .backbones import pretrain
-from .config import PictureLoss
 from .loop import Budget, Clock, Terms
-from .losses import ImageLoss
 from .optimiser import Optimisation, Optimiser, learning_rate
 from .repair_photos import Photos, find_photos
 from .repair_samples import NETWORKS
@@ -31,7 +31,6 @@ from .state import Progress, run_file
 
 _VALIDATION_BATCHES = 8
 _BACKBONE_RATE = 1 / 8
-_DISCRIMINATOR = Optimisation(rate=3e-4, momentum=0.5)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -39,8 +38,9 @@ class RepairConfig:
     repair: Literal["fading", "scratches", "inpainting", "grain"] | None = option(
         None, "The network: scratches finds the marks, and inpainting fills them."
     )
-    large: bool = option(False, "The size of the bundled networks. Its finder has a pretrained backbone.")
+    backbone: Backbone = option("none", "The finder's pretrained network.")
     steps: int = option(1000, "Stop after this many steps.", low=1)
+    minutes: float | None = option(None, "Or after so long, resumed runs included.", low=0.001)
     batch: int = option(8, "Samples a step.", low=1, high=2**12)
     side: int = option(128, "A sample's side in pixels: a multiple of 32.", low=32, high=1024)
     photos: int = option(256, "Photos that each process holds in memory.", low=1, high=2**14)
@@ -48,15 +48,14 @@ class RepairConfig:
     precision: Literal["auto", "float32", "bfloat16"] = option("auto", "auto: bfloat16 where it is native.")
     seed: int = option(0, "Seed of all that is random.", low=0, high=2**32 - 1)
     weight_decay: float = option(0.05, "Decoupled weight decay.", low=0, high=1)
-    picture: PictureLoss | None = None
     optimiser: Optimisation = field(default_factory=Optimisation)
 
     def __post_init__(self) -> None:
         check_options(self)
         if self.repair is None:
             raise SettingsError("repair is missing. It must be fading, scratches, inpainting or grain.")
-        if self.picture and self.repair != "inpainting":
-            raise SettingsError(f"picture is for inpainting, not for {self.repair}.")
+        if self.backbone != "none" and self.repair != "scratches":
+            raise SettingsError(f"backbone is for scratches, not for {self.repair}.")
         if self.side % networks.STRIDE:
             raise SettingsError(f"side is {self.side}, but must be a multiple of {networks.STRIDE}.")
         if self.repair == "fading" and self.side != networks.FadingEstimator.SIDE:
@@ -78,34 +77,38 @@ class Batches(Dataset[list[Tensor]]):
 
 
 class RepairCourse(Course):
-    def __init__(self, config: RepairConfig, data: Path, device: torch.device) -> None:
+    def __init__(self, config: RepairConfig, data: Path, init: Path | None, device: torch.device) -> None:
         self.config, (self.photos, held_out) = config, find_photos(data, config.photos)
         kind, _, self.loss = NETWORKS[config.repair]
         with torch.random.fork_rng([]):
             torch.manual_seed(config.seed)
-            self.network = kind(config.large).to(device)
-            self.image_loss = ImageLoss(config.picture, None, device) if config.picture else None
+            self.network = (kind() if config.backbone == "none" else kind(config.backbone)).to(device)
         own = nn.ModuleDict({name: x for name, x in self.network.named_children() if name != "backbone"})
-        super().__init__(own, config.optimiser, Budget(config.steps, config.check_every), config.precision)
+        budget = Budget(config.steps, config.check_every, config.minutes)
+        super().__init__(own, config.optimiser, budget, config.precision)
+        if init:
+            start = networks.load_network(kind, init)
+            if (found := getattr(start, "kind", "none")) != config.backbone:
+                raise SettingsError(f"backbone is {config.backbone}, but that of {init} is {found}.")
+            self.network.load_state_dict(start.state_dict())
         if backbone := getattr(self.network, "backbone", None):
-            pretrain(backbone, None)
+            if not init:
+                pretrain(backbone, config.backbone)
+            # Its first stage is the costliest to train, and has the least to learn.
+            backbone[0].requires_grad_(False)
             gently = replace(config.optimiser, rate=config.optimiser.rate * _BACKBONE_RATE)
             self.optimisers["backbone"] = Optimiser(backbone, gently, self.precision)
-        if self.image_loss and (judge := self.image_loss.discriminator):
-            self.optimisers["discriminator"] = Optimiser(judge, _DISCRIMINATOR, self.precision)
         counts = f"{sum(map(len, self.photos.groups))} photos and {len(self.photos.prints)} labelled prints"
         self.title, self.results = f"Repair {config.repair}, with {counts}", (f"{config.repair}.safetensors",)
-        self.identity = asdict(config) | {"list of photos": self.photos.fingerprint}
+        self.identity = asdict(config) | {
+            "list of photos": self.photos.fingerprint,
+            "--init": init and sha256_of(init),
+        }
         self.held_out = [Batches(config, held_out)[step] for step in range(_VALIDATION_BATCHES)]
 
     def tensors(self) -> dict[str, Tensor]:
-        found = self.network.state_dict() | self.optimisers["network"].state
-        for name in self.optimisers.keys() - {"network"}:
-            own = self.optimisers[name].state | (
-                self.optimisers[name].parameters if name != "backbone" else {}
-            )
-            found |= {f"{name}/{key}": x for key, x in own.items()}
-        return found
+        states = (state for optimiser in self.optimisers.values() for state in optimiser.state.items())
+        return self.network.state_dict() | dict(states)
 
     def skipped(self) -> dict[str, str]:
         return self.photos.skipped
@@ -122,26 +125,15 @@ class RepairCourse(Course):
         )
 
     def backward(self, batch: list[Tensor], clock: Clock) -> Terms:
-        batch = [x.to(self.device) for x in batch]
         with self.autocast():
-            loss, terms, result = self.loss(self.network, *batch)
-            total = loss
-            if self.image_loss:
-                down, right = default_rng([self.config.seed, clock.step, 1]).integers(32, size=2).tolist()
-                _, clean, marks, _ = batch
-                on_pixels, _ = self.image_loss(
-                    2 * result - 1, 2 * clean - 1, clock.progress, (down, right), marks
-                )
-                total = loss + on_pixels.mean()
-        total.backward()
+            loss, terms, _ = self.loss(self.network, *(x.to(self.device) for x in batch))
+        loss.backward()
         return {"loss": loss} | terms
 
     def end_step(self, clock: Clock, finite: Tensor) -> None:
-        for name in self.optimisers.keys() - {"discriminator"}:
-            rate = learning_rate(self.optimisers[name].settings, clock.step, clock.progress)
-            torch._foreach_mul_(
-                list(self.optimisers[name].parameters.values()), 1 - rate * self.config.weight_decay
-            )
+        for optimiser in self.optimisers.values():
+            rate = learning_rate(optimiser.settings, clock.step, clock.progress)
+            torch._foreach_mul_(list(optimiser.parameters.values()), 1 - rate * self.config.weight_decay)
 
     @torch.no_grad()
     def validate(self) -> tuple[dict[str, float], np.ndarray]:
@@ -157,15 +149,23 @@ class RepairCourse(Course):
 
     def save(self, folder: Path, progress: Progress) -> None:
         record = {"step": progress.step, "validation": progress.history[-1]["validation"]}
+        record |= {"config": asdict(self.config), "init_sha256": self.identity["--init"]}
         if progress.step:
             with run_file(folder / self.results[0]) as partial:
-                networks.save_network(self.network, partial, record | {"config": asdict(self.config)})
+                networks.save_network(self.network, partial, record)
 
 
 def train_repair(
-    config_path: Path, overrides: Sequence[str], data: Path, output: Path, device: str | torch.device
+    config_path: Path,
+    overrides: Sequence[str],
+    data: Path,
+    output: Path,
+    device: str | torch.device,
+    init: Path | None = None,
 ) -> Path:
     """Trains the config's network, or resumes its run in `output`, and returns the weights file."""
     config = read_settings(config_path, RepairConfig, overrides)
     check_outside(output, data)
-    return run(RepairCourse(config, data, choose_device(str(device))), output)
+    if init and init.resolve().parent == output.resolve():
+        raise SettingsError(f"Training could overwrite its input {init}. Choose another folder.")
+    return run(RepairCourse(config, data, init, choose_device(str(device))), output)

@@ -83,11 +83,13 @@ def _inpainting_sample(photos: Photos, side: int, rng: Generator) -> Sample:
 def _inpainting_loss(
     network: networks.Filler, scan: Tensor, clean: Tensor, marks: Tensor, holes: Tensor
 ) -> Loss:
-    """The config's `picture` loss is added to this, and gives the fill its texture."""
     filled = (network(2 * scan - 1, marks, holes) + 1) / 2
-    squared = (filled - clean).square().mean((1, 2, 3))
-    psnr = -10 * (squared.mean() / (marks.mean() + 1e-6) + 1e-9).log10()
-    return (squared + 1e-6).sqrt().mean(), {"psnr": psnr}, filled
+    error = (filled - clean) * marks
+    # The slopes' error keeps edges running through a mark, where the values' alone would blur them.
+    slopes = sum(error.diff(dim=axis).abs().mean() for axis in (2, 3))
+    squared = error.square().mean((1, 2, 3))
+    loss = error.abs().mean() + slopes / 2 + (squared + 1e-6).sqrt().mean() / 2
+    return loss, {"psnr": -10 * (squared.mean() / (marks.mean() + 1e-6) + 1e-9).log10()}, filled
 
 
 def _grain_sample(photos: Photos, side: int, rng: Generator) -> Sample:
@@ -103,19 +105,17 @@ def _grain_loss(
 ) -> Loss:
     estimate = network.estimator(2 * scan - 1)
     # A whole photo's estimate is better than one patch's, and worse than the truth.
-    given = torch.lerp(levels, estimate.detach().clamp(min=0), trust)
-    loss = F.smooth_l1_loss(estimate, levels, beta=0.02)
-    terms = {"level_error": loss}
-    for quick in (True, False) if network.large else (False,):
-        denoised = network.denoise(2 * scan - 1, given, quick)
-        enlarged = F.interpolate(denoised.contiguous(), scale_factor=2.0, mode="bicubic")
-        psnr, enlarged_psnr = (
-            -10 * (((result + 1) / 2 - target).square().mean((1, 2, 3)) + 5e-5).log10().mean()
-            for result, target in ((denoised, clean), (enlarged + network.detail(denoised, quick), large))
-        )
-        loss = loss - (psnr + 2 * enlarged_psnr) / 30
-        terms |= {"quick_psnr": enlarged_psnr} if quick else {"psnr": psnr, "enlarged_psnr": enlarged_psnr}
-    return loss, terms, (denoised + 1) / 2
+    denoised = network.denoise(2 * scan - 1, torch.lerp(levels, estimate.detach().clamp(min=0), trust))
+    enlarged = F.interpolate(denoised.contiguous(), scale_factor=2.0, mode="bicubic") + network.detail(
+        denoised
+    )
+    psnr, enlarged_psnr = (
+        -10 * (((result + 1) / 2 - target).square().mean((1, 2, 3)) + 5e-5).log10().mean()
+        for result, target in ((denoised, clean), (enlarged, large))
+    )
+    level_error = F.smooth_l1_loss(estimate, levels, beta=0.02)
+    terms = {"psnr": psnr, "enlarged_psnr": enlarged_psnr, "level_error": level_error}
+    return level_error - (psnr + 2 * enlarged_psnr) / 30, terms, (denoised + 1) / 2
 
 
 def _fading_sample(photos: Photos, side: int, rng: Generator) -> Sample:

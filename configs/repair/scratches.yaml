@@ -1,8 +1,10 @@
-# Finds dust, hairs, blots, scratches and cracks. It made weights/repair/scratches.safetensors.
+# Finds cracks, flakes, foxing and dust. It made weights/repair/scratches.safetensors.
 repair: scratches
-steps: 18000
-batch: 12
-side: 128
-photos: 400
-check_every: 500
-optimiser: {kind: muon, rate: 7e-3, momentum: 0.9, warm_up: 100, final_rate: 0, decay_from: 0.3, clip: 1}
+backbone: convnext
+steps: 100000
+minutes: 105
+batch: 8
+side: 192
+photos: 3000
+check_every: 400
+optimiser: {kind: muon, rate: 2e-3, momentum: 0.9, warm_up: 50, final_rate: 0, decay_from: 0.3, clip: 1}

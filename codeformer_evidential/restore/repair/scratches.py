@@ -1,35 +1,43 @@
 """Finding cracks, flakes, foxing and dust, and telling the sure ones from the doubtful."""
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
+from ...media import to_uint8
 from ...models.repair import ScratchFinder
+from .filling import HOLE, MARK
 from .tiles import Advance, Bundled, tiles
 
-_SIDES = 512, 1000
-"""The long side at which the finder knows prints. A scan of any size is brought within these."""
+Finders = Sequence[Bundled[ScratchFinder]]
 
-_FINEST = 1600
-"""A larger scan is also searched at up to this size, for dust."""
+_SIDES = {"resnet": 540, "convnext": 380, "none": 760}
+"""The long side at which each kind of finder sees a print best. A scan of any size is brought to it."""
+
+_FINE_SIDES, _FINE_DOUBT = (640, 1200), 2.0
+"""The first finder also looks closer, for dust. With less context, it is trusted by so many log-odds less."""
+
+_UNIT = 512
+"""Widths are given for a print with this long side."""
 
 _CONTEXT = 64
-_EVEN, _STEPS = 128, 8
-"""Log-odds are kept as bytes: even odds, and the steps to the unit."""
 
-_PLAIN = 2.0
-_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 8e-3), (3.0, 1.5, 1.0), (0.4, 0.2, 0.0)
-"""By the share of a print above `_PLAIN`: the log-odds that make a mark sure, and those at which it ends."""
+_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 4e-3), (1.5, 0.3, -0.6), (-0.7, -1.1, -1.3)
+"""By the share of a print in plain, thin marks: the log-odds that make a mark sure, and at which it ends."""
 
-_SENSITIVITY = 5.0
-"""The log-odds between a sensitivity of 0 and one of 1."""
+_THICK, _BLOTS = 9, (2.5, 2.0, 1.0)
+"""A mark so wide could be a flower or a medal. By the wear, it needs so many log-odds more."""
 
-_DOUBT = 1.5
-"""How far below the sure line a mark is still listed."""
+_SENSITIVITY, _DOUBT = 4.0, 1.0
+"""In log-odds: from a sensitivity of 0 to one of 1, and how far below the sure line marks are listed."""
 
-_NEEDY = 4e-4
-"""The share of sure marks at which a print looks as if it needs the repair."""
+_WIDE = 25
+"""A loss so wide is filled only if all of it was found."""
+
+_NEEDY = 5e-4
+"""The wear at which a print looks as if it needs the repair."""
 
 
 def _resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -39,7 +47,9 @@ def _resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _at_side(pixels: np.ndarray, side: float) -> np.ndarray:
-    return _resized(pixels, tuple(math.ceil(n * side / max(pixels.shape[:2])) for n in pixels.shape[:2]))
+    """A thumbnail is at most doubled."""
+    scale = min(2, side / max(pixels.shape[:2]))
+    return _resized(pixels, tuple(math.ceil(scale * n) for n in pixels.shape[:2]))
 
 
 def _run(finder: Bundled[ScratchFinder], pixels: np.ndarray, advance: Advance) -> np.ndarray:
@@ -47,25 +57,36 @@ def _run(finder: Bundled[ScratchFinder], pixels: np.ndarray, advance: Advance) -
     for tile in tiles(pixels.shape, _CONTEXT, advance):
         with finder.running() as network:
             odds[tile.kept] = tile.crop(network(finder.tensor(tile.read(pixels))))[..., 0]
-    return odds
+    # A finder that has seen only drawn marks is too sure of itself.
+    return odds - (finder.network.kind == "none")
 
 
-def log_odds(finder: Bundled[ScratchFinder], pixels: np.ndarray, advance: Advance) -> np.ndarray:
-    """(H, W) uint8, for one print."""
-    longest = max(pixels.shape[:2])
-    side = min(max(longest, _SIDES[0]), _SIDES[1])
-    usual = _at_side(pixels, side)
-    odds = _run(finder, usual, advance)
-    # From further off, a wide loss is seen whole.
-    odds = np.maximum(odds, _resized(_run(finder, _at_side(usual, side / 2), advance), odds.shape) - 1)
-    if longest > 1.3 * side:
-        fine = _run(finder, _at_side(pixels, min(longest, _FINEST)), advance)
-        odds = np.maximum(_resized(odds, fine.shape), fine - 1)
-    return _resized((_EVEN + _STEPS * odds).round().clip(0, 255).astype(np.uint8), pixels.shape)
+def _whole(finder: Bundled[ScratchFinder], pixels: np.ndarray, advance: Advance) -> np.ndarray:
+    return _run(finder, _at_side(pixels, _SIDES[finder.network.kind]), advance)
 
 
-def _above(odds: np.ndarray, level: float) -> np.ndarray:
-    return odds > _EVEN + round(_STEPS * level)
+def log_odds(finders: Finders, pixels: np.ndarray, advance: Advance) -> np.ndarray:
+    """For one print, at a size of its own. The finders err differently, so their mean errs less."""
+    fine = _at_side(pixels, np.clip(max(pixels.shape[:2]), *_FINE_SIDES))
+    source = fine if fine.size < pixels.size else pixels
+    mean = np.mean([_resized(_whole(finder, source, advance), fine.shape) for finder in finders], 0)
+    return np.maximum(mean, _run(finders[0], fine, advance) - _FINE_DOUBT)
+
+
+def _disc(width: float, like: np.ndarray) -> np.ndarray:
+    side = 2 * max(1, round((width - 1) / 2 * max(like.shape) / _UNIT)) + 1
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+
+
+def _grown(mask: np.ndarray, width: float) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), _disc(width, mask)).view(bool)
+
+
+def _wider_than(mask: np.ndarray, width: float) -> np.ndarray:
+    """Those parts of it, with their ragged rims."""
+    radius = width / 2 * max(mask.shape) / _UNIT
+    middles = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3) > radius
+    return cv2.distanceTransform((~middles).view(np.uint8), cv2.DIST_L2, 3) < 2 * radius
 
 
 def _regions(within: np.ndarray, seeds: np.ndarray) -> np.ndarray:
@@ -76,19 +97,42 @@ def _regions(within: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return chosen[regions]
 
 
-def sort_marks(odds: np.ndarray, sensitivity: float) -> tuple[np.ndarray, np.ndarray]:
-    """The sure marks and the doubtful ones of one print. The more worn it is, the less a mark is doubted."""
-    wear, bolder = _above(odds, _PLAIN).mean(), (sensitivity - 0.5) * _SENSITIVITY
-    seed, edge = (float(np.interp(wear, _WEAR, levels)) for levels in (_SEEDS, _EDGES))
-    seed, edge = seed - bolder, edge - bolder / 2
-    sure = _regions(_above(odds, min(edge, seed)), _above(odds, seed))
-    faint = _above(odds, min(edge, seed - _DOUBT))
-    doubtful = _regions(faint, _above(odds, seed - _DOUBT)) & ~_regions(faint, sure)
-    rim = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * max(1, round(max(odds.shape) / 1000)) + 1,) * 2)
-    sure, doubtful = (cv2.dilate(x.view(np.uint8), rim).view(bool) for x in (sure, doubtful))
-    return sure, doubtful & ~sure
+def _wear(odds: np.ndarray) -> float:
+    return float(((odds > 0.5) & ~_wider_than(odds > 0, 7)).mean())
 
 
-def looks_scratched(finder: Bundled[ScratchFinder], pixels: np.ndarray) -> bool:
-    odds = _run(finder, _at_side(pixels, min(max(pixels.shape[:2]), _SIDES[0])), lambda *_: None)
-    return bool((odds > _PLAIN).mean() > _NEEDY)
+def _half_found(sure: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """The wide losses whose own colour goes on beyond them. Filled from there, they would be smears."""
+    losses, found = _wider_than(sure, _WIDE) & sure, np.zeros_like(sure)
+    count, labels = cv2.connectedComponents(losses.view(np.uint8))
+    colours = _resized(to_uint8(pixels), sure.shape).astype(np.int16) if count > 1 else pixels
+    for number in range(1, count):
+        loss = labels == number
+        beyond = colours[_grown(loss, 9) & ~_grown(sure, 5)]
+        alike = np.abs(beyond - np.median(colours[loss], 0)).max(1) < 14
+        found |= loss & (not len(alike) or alike.mean() > 0.3)
+    return found
+
+
+def sort_marks(odds: np.ndarray, pixels: np.ndarray, sensitivity: float) -> tuple[np.ndarray, np.ndarray]:
+    """At the print's size: what to fill, as `MARK` and `HOLE`, and what is doubtful.
+
+    The more worn a print is, the less its marks are doubted.
+    """
+    bolder, wear = (sensitivity - 0.5) * _SENSITIVITY, _wear(odds)
+    seed, edge, blot = (float(np.interp(wear, _WEAR, levels)) for levels in (_SEEDS, _EDGES, _BLOTS))
+    seed, edge = seed - bolder, min(seed - bolder, edge - bolder / 2)
+    marks = odds > edge
+    sure = _regions(marks, odds > seed + blot * _wider_than(odds > -0.5, _THICK))
+    sure &= ~_half_found(sure, pixels)
+    doubtful = _regions(marks & ~sure, odds > max(edge + 0.5, seed - _DOUBT))
+    sure = _grown(sure, 3)
+    # The filler sees through faint marks well, and is misled by what shows in wide ones.
+    holes = sure & _wider_than(sure, 7)
+    sure, holes, doubtful = (_resized(x * np.uint8(255), pixels.shape) > 100 for x in (sure, holes, doubtful))
+    return np.where(holes, np.uint8(HOLE), sure * np.uint8(MARK)), doubtful & ~sure
+
+
+def looks_scratched(finders: Finders, pixels: np.ndarray) -> bool:
+    """Each finder must think so, and the cheapest is asked first."""
+    return all(_wear(_whole(finder, pixels, lambda *_: None)) > _NEEDY for finder in finders)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ...core.console import UNHEARD, Monitor
 from ...core.files import shipped
 from ...media import Picture
 from ...media.masks import read_mask
-from ...models.repair import FadingEstimator, Filler, GrainNetworks, Network, ScratchFinder
+from ...models.repair import FadingEstimator, Filler, GrainNetworks, ScratchFinder
 from ...prints import find_prints
 from ..plan import result_size
 from ..settings import Settings
@@ -33,24 +33,20 @@ class MarkedPicture(Picture):
     lines: np.ndarray
 
 
-class Repair(Step, Generic[Network]):
-    # Each frame would get its own curves, marks and noise levels.
-    takes_video = False
-
-    def __init__(self, network: Bundled[Network]) -> None:
-        self.network = network
-
-    def recipe(self, settings: Settings) -> Any:
-        return self.network.sha256 if self.name in settings.repairs else None
-
-
-class FindMarks(Repair[ScratchFinder]):
+class FindMarks(Step):
     """Changes no pixel. It reads no masks and no sensitivity, so that a correction need not run it again."""
 
-    name = "scratches"
+    # Each frame would get its own marks.
+    name, takes_video = "scratches", False
+
+    def __init__(self, finders: scratches.Finders) -> None:
+        self.finders = finders
+
+    def recipe(self, settings: Settings) -> Any:
+        return "+".join(finder.sha256 for finder in self.finders) if self.name in settings.repairs else None
 
     def needed(self, picture: Picture, settings: Settings) -> bool:
-        return scratches.looks_scratched(self.network, picture.pixels) or bool(
+        return scratches.looks_scratched(self.finders, picture.pixels) or bool(
             feed_lines(picture.pixels).any()
         )
 
@@ -59,7 +55,7 @@ class FindMarks(Repair[ScratchFinder]):
         areas = [_box(each.corners) for each in find_prints(pixels)]
         # What lies around a single print may be its own torn edge.
         areas = areas if len(areas) > 1 else [np.s_[:, :]]
-        odds = tuple((area, scratches.log_odds(self.network, pixels[area], advance)) for area in areas)
+        odds = tuple((area, scratches.log_odds(self.finders, pixels[area], advance)) for area in areas)
         return Change(
             MarkedPicture(
                 pixels, picture.alpha, picture.grey, picture.metadata, odds=odds, lines=feed_lines(pixels)
@@ -72,8 +68,11 @@ def _box(corners: np.ndarray) -> Area:
     return rows, columns
 
 
-class FillMarks(Repair[Filler]):
-    name = "inpainting"
+class FillMarks(Step):
+    name, takes_video = "inpainting", False
+
+    def __init__(self, network: Bundled[Filler]) -> None:
+        self.network = network
 
     def recipe(self, settings: Settings) -> Any:
         found = "scratches" in settings.repairs
@@ -83,15 +82,17 @@ class FillMarks(Repair[Filler]):
         recipe = {
             name: mask and read_mask(mask, settings.max_megapixels).digest for name, mask in masks.items()
         }
-        return {"weights": self.network.sha256, "found": found and 1 + settings.scratch_sensitivity} | recipe
+        return {"weights": self.network.sha256, "found": found and [settings.scratch_sensitivity]} | recipe
 
     def apply(self, picture: Picture, settings: Settings, monitor: Monitor) -> Change:
         shape, notes = picture.pixels.shape[:2], list[str]()
         wanted, doubtful = np.zeros(shape, np.uint8), np.zeros(shape, bool)
         if isinstance(picture, MarkedPicture):
             for area, odds in picture.odds:
-                sure, doubted = scratches.sort_marks(odds, settings.scratch_sensitivity)
-                wanted[area][sure], doubtful[area][doubted] = filling.MARK, True
+                marks, doubted = scratches.sort_marks(
+                    odds, picture.pixels[area], settings.scratch_sensitivity
+                )
+                wanted[area], doubtful[area] = np.maximum(wanted[area], marks), doubtful[area] | doubted
             wanted[picture.lines] = filling.HOLE
             if picture.alpha is not None:
                 wanted[picture.alpha == 0], doubtful[picture.alpha == 0] = 0, False
@@ -115,7 +116,8 @@ class Repairs:
 
     def __init__(self, folder: str | Path | None = None, device: str = "cpu") -> None:
         folder = shipped("weights") / "repair" if folder is None else Path(folder).expanduser()
-        self.finder = Bundled(ScratchFinder, folder / "scratches.safetensors", device)
+        finders = folder / "scratches.safetensors", *sorted(folder.glob("scratches-*.safetensors"))
+        self.finders = [Bundled(ScratchFinder, path, device) for path in finders]
         self.filler = Bundled(Filler, folder / "inpainting.safetensors", device)
         self.fading = Bundled(FadingEstimator, folder / "fading.safetensors", device)
         self.grain = Bundled(GrainNetworks, folder / "grain.safetensors", device)
@@ -124,7 +126,7 @@ class Repairs:
     def steps(self) -> tuple[Step, ...]:
         """Marks go first, or they would pass for a print's whites. Grain goes last: curves raise it."""
         return (
-            FindMarks(self.finder),
+            FindMarks(self.finders),
             FillMarks(self.filler),
             fading.Unfade(self.fading),
             grain.Denoise(self.grain),
