@@ -93,7 +93,7 @@ def refusals(arguments: argparse.Namespace) -> list[bool]:
 def _cpu_seconds(task: str) -> float:
     rng, restorer = np.random.default_rng(0), Restorer()
     scan = cv2.resize(np.hstack([samples.astronaut()[:400], samples.coffee()]), (4200, 2400))
-    scan = cv2.add(scan, rng.integers(12, size=scan.shape, dtype=np.uint8))
+    scan = cv2.add(scan, np.asarray(rng.integers(12, size=scan.shape, dtype=np.uint8)))
     after = cv2.convertScaleAbs(scan, alpha=1.2, beta=-15)
     after[900:930, 900:930] = 255
     for top in range(100, 2400, 400):

@@ -1,12 +1,13 @@
 """The whole-print repairs: their quality, cost, seams and memory.
 
-Usage: python benchmarks/repair.py [PART ...] [--photos DIR ...] [--count N]. Exits with 1 if a target is
-missed. The photos must be clean, in colour, and none that the networks were trained on.
+Usage: python benchmarks/repair.py [PART ...] [--photos DIR ...] [--count N] [--against DIR].
+Exits with 1 if a target is missed. The photos must be clean, in colour, and none that the networks
+were trained on.
 """
 
 import argparse
 import sys
-import time
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,13 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 import repair_damage as damage
+import tifffile
 from skimage import color, data
+from speed_parts.earlier import ROOT, restore_in
 from speed_parts.measuring import DATA, alone, machine, print_table, verdict
 
-from codeformer_evidential import Restorer, Settings
+from codeformer_evidential import Settings
+from codeformer_evidential.core.console import UNHEARD
 from codeformer_evidential.data.pairs import list_pictures
 from codeformer_evidential.media import Picture, read_picture, to_uint8
 from codeformer_evidential.restore.repair import Repairs, tiles
@@ -36,9 +40,13 @@ def repaired(pixels: np.ndarray, repair: str) -> tuple[np.ndarray, np.ndarray | 
     picture, settings, filled = Picture(pixels), Settings(repair=repair), None
     for step in REPAIRS.steps:
         if step.recipe(settings):
-            picture, mask = step(picture, settings)
-            filled = filled if mask is None else mask
+            change = step.apply(picture, settings, UNHEARD)
+            picture, filled = change.picture, filled if change.filled is None else change.filled
     return picture.pixels, filled
+
+
+def needs(pixels: np.ndarray) -> set[str]:
+    return {step.name for step in REPAIRS.steps if step.needed(Picture(pixels), Settings())}
 
 
 def doubled(pixels: np.ndarray, repair: str = "") -> np.ndarray:
@@ -160,10 +168,10 @@ def advice(sets: Sets) -> list[bool]:
             "scratches": damage.dusty(photo, rng)[0],
             "grain": damage.grainy(photo, rng),
         }
-        wrongly = REPAIRS.needs(Picture(photo))
-        return {
-            f"{name}, damaged": name in REPAIRS.needs(Picture(each)) for name, each in damaged.items()
-        } | {f"{name}, clean": name in wrongly for name in damaged}
+        wrongly = needs(photo)
+        return {f"{name}, damaged": name in needs(each) for name, each in damaged.items()} | {
+            f"{name}, clean": name in wrongly for name in damaged
+        }
 
     table("Share of photos said to need a repair", sets, measure)
     return []
@@ -177,38 +185,24 @@ def worn_scan(megapixels: float) -> np.ndarray:
     return cv2.copyMakeBorder(part, 0, side - part.shape[0], 0, side - part.shape[1], cv2.BORDER_REFLECT)
 
 
-def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
-    laps = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        laps.append(time.process_time() - start)
-    return min(laps)
-
-
-def cost(sets: Sets) -> list[bool]:
-    restorer, crop = Restorer(), data.astronaut()
-    face = cpu_seconds(lambda: restorer.restore(crop, has_aligned=True), 5)
-    rows, faces = [], []
-    for megapixels in (1, 4, 16):
-        scan = worn_scan(megapixels)
-        each = [cpu_seconds(partial(repaired, scan, name), 2) for name in ("fading", "scratches", "grain")]
-        whole = cpu_seconds(partial(doubled, scan, "all"), 2) - cpu_seconds(partial(doubled, scan))
-        faces.append(whole / megapixels / face)
-        looking = 1000 * cpu_seconds(partial(REPAIRS.needs, Picture(scan)))
-        rows.append(
-            [
-                megapixels,
-                *(f"{x / megapixels:.2f}" for x in (*each, whole)),
-                f"{faces[-1]:.1f}",
-                f"{looking:.0f}",
-            ]
-        )
-    header = ["Megapixels", "fading", "scratches", "grain", "all, at -s 2", "In faces", "Advice, ms a photo"]
-    print_table(f"CPU seconds a megapixel; a face takes {face:.2f}", header, rows)
+def cost(against: Path) -> list[bool]:
+    """The whole command, in each checkout by turns."""
+    with tempfile.TemporaryDirectory() as folder:
+        scan, output = Path(folder, "scan.tif"), Path(folder, "out")
+        tifffile.imwrite(scan, worn_scan(10))
+        turns = [
+            [restore_in(tree, scan, output, "--repair", "all", "-s", "1") for tree in (against, ROOT)]
+            for _ in range(3)
+        ]
+    (_, old_seconds, old_memory), (_, seconds, memory) = np.median(turns, 0)
+    rows = [
+        ["Earlier", f"{old_seconds:.1f}", f"{old_memory:.2f}"],
+        ["Now", f"{seconds:.1f}", f"{memory:.2f}"],
+    ]
+    print_table("--repair all -s 1 on 10 megapixels", ["", "CPU seconds", "Peak GB"], rows)
     return [
-        verdict("at most three faces a megapixel", max(faces) <= 3),
-        verdict("in proportion to the pixels", faces[-1] <= 1.25 * faces[1]),
+        verdict("half the CPU time", seconds <= old_seconds / 2),
+        verdict("no more memory", memory <= old_memory),
     ]
 
 
@@ -253,15 +247,18 @@ def read_sets(folders: Sequence[Path], count: int) -> Sets:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (fading, scratches, grain, advice, cost, seams, memory)}
+    parts = {part.__name__: part for part in (fading, scratches, grain, advice, seams, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"Of {', '.join(parts)}. Default: all.")
     parser.add_argument("--photos", nargs="+", type=Path, default=[DATA / "ffhq" / "calibration"])
     parser.add_argument("--count", type=int, default=50, help="Photos to take from each folder.")
+    parser.add_argument("--against", type=Path, help="A checkout of 0447c95: compare the cost, alone.")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"There is no part called {unknown.pop()}.")
     print(machine("cpu"))
+    if arguments.against:
+        return int(not all(cost(arguments.against)))
     sets = read_sets(arguments.photos, arguments.count)
     verdicts = [met for name in arguments.parts or parts for met in parts[name](sets)]
     return int(not all(verdicts))

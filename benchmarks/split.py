@@ -66,9 +66,8 @@ def _place(
         return inside and not any(cv2.intersectConvexConvex(wide, _pairs(each.paper))[0] for each in laid)
 
     for attempt in range(300):
-        paper = Outline(
-            complex(*rng.uniform(0, size)), *(shape * 0.997**attempt).round(), rng.uniform(-tilt, tilt)
-        )
+        width, height = (shape * 0.997**attempt).round()
+        paper = Outline(complex(*rng.uniform(0, size)), width, height, rng.uniform(-tilt, tilt))
         if free(paper):
             push = np.exp(1j * np.angle(laid[-1].paper.centre - paper.centre)) if laid else 0
             for _ in range(2000 * int(bool(laid) and rng.random() < 0.5)):
@@ -85,7 +84,7 @@ def draw_bed(seed: int, length: int | None = None) -> tuple[np.ndarray, list[Lai
     length = length or int(rng.choice([1170, 1754, 2340]))
     size, mm = (round(length / 2**0.5), length), length / 297
     kind = str(rng.choice(["white lid", "black lid", "album page"], p=[0.5, 0.3, 0.2]))
-    bed, count, laid = _ground(rng, kind, size), rng.integers(1, 9), []
+    bed, count, laid = _ground(rng, kind, size), rng.integers(1, 9), list[Laid]()
     gap, tilt = rng.choice([1, 2, 5]) * mm, rng.choice([0.3, 4, 15, 15])
     dark, soft, fall = rng.uniform(0.08, 0.45), rng.uniform(0.25, 0.9) * mm, rng.uniform(-0.7, 0.7, 2) * mm
     layers = []
@@ -102,7 +101,7 @@ def draw_bed(seed: int, length: int | None = None) -> tuple[np.ndarray, list[Lai
         rim = 0 if edge == "no border" else round(rng.uniform(3, 7) * mm)
         white = rng.uniform(238, 255) - rng.choice([0, 1]) * rng.uniform(0, 1) * np.array([0, 5, 18])
         photo = cv2.resize(photo, (width - 2 * rim, height - 2 * rim), interpolation=cv2.INTER_AREA)
-        sheet = cv2.copyMakeBorder(photo, *[rim] * 4, cv2.BORDER_CONSTANT, value=white.tolist())
+        sheet = cv2.copyMakeBorder(photo, rim, rim, rim, rim, cv2.BORDER_CONSTANT, value=white.tolist())
         y, x = np.indices((height, width), np.float32)
         bite, period = (edge == "deckled") * rng.uniform(0.4, 1) * mm, rng.uniform(0.6, 1.5) * mm
         depth = np.minimum(
@@ -110,11 +109,11 @@ def draw_bed(seed: int, length: int | None = None) -> tuple[np.ndarray, list[Lai
             np.minimum(x, width - 1 - x) - bite * np.abs(np.sin(y / period)),
         )
         matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), -paper.angle, 1)
-        matrix[:, 2] += paper.centre.real - width / 2, paper.centre.imag - height / 2
+        matrix[:, 2] += np.array([paper.centre.real - width / 2, paper.centre.imag - height / 2])
         cover = cv2.warpAffine((depth + 1).clip(0, 1).astype(np.float32), matrix, size)
         layers.append((cv2.warpAffine(sheet, matrix, size, borderMode=cv2.BORDER_REPLICATE), cover))
         laid.append(Laid(paper, paper.grown(*[-rim] * 4), edge))
-    shadow = cv2.warpAffine(sum(cover for _, cover in layers), np.c_[np.eye(2), fall], size)
+    shadow = cv2.warpAffine(np.asarray(sum(cover for _, cover in layers)), np.c_[np.eye(2), fall], size)
     bed *= cv2.merge([1 - float(dark) * cv2.GaussianBlur(shadow, (0, 0), soft)] * 3)
     bed = cv2.convertScaleAbs(bed.clip(0))
     for sheet, cover in layers:
@@ -128,7 +127,8 @@ def draw_bed(seed: int, length: int | None = None) -> tuple[np.ndarray, list[Lai
     noise = np.resize(rng.normal(0, rng.uniform(0.3, 3), 1_000_003).round().astype(np.int16), bed.shape)
     bed = cv2.add(bed, noise, dtype=cv2.CV_8U)
     if rng.random() < 0.4:
-        bed = cv2.imdecode(cv2.imencode(".jpg", bed, [cv2.IMWRITE_JPEG_QUALITY, 90])[1], cv2.IMREAD_COLOR)
+        saved = cv2.imencode(".jpg", bed, [cv2.IMWRITE_JPEG_QUALITY, 90])[1]
+        bed = np.asarray(cv2.imdecode(saved, cv2.IMREAD_COLOR))
     return bed, laid, (kind, f"{length / 11.7:.0f} dpi", f"{gap / mm:.0f} mm apart or more")
 
 
@@ -164,7 +164,7 @@ def beds(seeds: range) -> list[bool]:
 
 def singles(seeds: range) -> list[bool]:
     files = [*FILES, *sorted((DATA / "photos" / "whole").iterdir())]
-    several, trimmed = [], []
+    several, trimmed = list[str](), list[str]()
     for file in files:
         found = find_prints(pixels := read_picture(file).pixels)
         if found != [Outline.whole(pixels)]:

@@ -45,7 +45,7 @@ def measured(pixels: np.ndarray) -> tuple[bool, bool, bool, np.ndarray]:
     return (
         STEP.needed(Picture(pixels), Settings()),
         color.deltaE_cie76(before, after).mean() > 1,
-        turned,
+        bool(turned),
         result,
     )
 

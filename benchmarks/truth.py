@@ -155,7 +155,9 @@ class Study:
         """Sharp and mildly damaged faces in turn."""
         for number, (crop, clean) in enumerate(islice(self.pairs("mild"), self.count)):
             mask = flakes(LOSSES[kind], np.random.default_rng(number))
-            given = np.where(mask[..., None], np.uint8((238, 232, 220)), crop if number % 2 else clean)
+            given = np.where(
+                mask[..., None], np.array([238, 232, 220], np.uint8), crop if number % 2 else clean
+            )
             yield self.restore(given, scratch_mask=mask), clean
 
 

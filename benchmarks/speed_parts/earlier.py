@@ -13,6 +13,7 @@ from codeformer_evidential.core.files import shipped
 from .measuring import Run, print_table, verdict
 from .photos import write_photos
 
+ROOT = Path(__file__).parents[2]
 _PHOTOS = 8
 
 
@@ -26,9 +27,11 @@ def report(run: Run) -> bool:
     }
     rows, ratios = [], {}
     for name, source in jobs.items():
-        trees = run.against, Path(__file__).parents[2]
-        turns = [[_restore(tree, source, run.scratch / "out") for tree in trees] for _ in range(run.repeats)]
-        for at, unit in enumerate(("seconds", "GB")):
+        trees = run.against, ROOT
+        turns = [
+            [restore_in(tree, source, run.scratch / "out") for tree in trees] for _ in range(run.repeats)
+        ]
+        for at, unit in (0, "seconds"), (2, "GB"):
             earlier, now = (statistics.median(turn[side][at] for turn in turns) for side in (0, 1))
             ratios[source, unit] = now / earlier
             rows.append([f"{name}, {unit}", f"{earlier:.2f}", f"{now:.2f}", f"{now / earlier:.2f}"])
@@ -41,10 +44,13 @@ def report(run: Run) -> bool:
     return all(verdicts)
 
 
-def _restore(tree: Path, source: Path, output: Path) -> tuple[float, float]:
+def restore_in(tree: Path, source: Path, output: Path, *flags: str) -> tuple[float, float, float]:
+    """Seconds, CPU seconds and peak GB."""
     shutil.rmtree(output, ignore_errors=True)
     command = [sys.executable, "-m", "codeformer_evidential", "restore", "-i", str(source), "-o", str(output)]
     start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, cwd=tree, stdout=subprocess.DEVNULL).pid, 0)
+    process = subprocess.Popen([*command, *flags], cwd=tree, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak

@@ -76,4 +76,4 @@ def blemishes(
             or (thin and (close > 0.5 or (slender and (close > 0 or (worn and light)))))
         )
     mended[specks] |= len(specks) >= _DUSTY
-    return mended[labels] & content
+    return mended[np.asarray(labels, np.int32)] & content

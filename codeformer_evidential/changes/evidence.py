@@ -73,7 +73,7 @@ def beyond_colour(before: np.ndarray, after: np.ndarray, changed: np.ndarray) ->
         x, y = bands[:, :3], bands[:, 3]
         rest = y - x @ np.linalg.solve(x.T @ x + 0.3 * len(y) * np.eye(3), x.T @ y)
         kept[label] = rest @ rest > 0.2 * (y @ y) or y @ y < 0.6 * np.square(x.mean(-1)).sum()
-    return kept[labels]
+    return kept[np.asarray(labels, np.int32)]
 
 
 def bridged(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -103,7 +103,7 @@ def seeded(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     count, labels = cv2.connectedComponents(mask.view(np.uint8))
     chosen = np.zeros(count, np.uint8)
     chosen[labels[seeds & mask]] = 1
-    return chosen[labels]
+    return chosen[np.asarray(labels, np.int32)]
 
 
 def _only_sharper(before: np.ndarray, after: np.ndarray, known: np.ndarray) -> bool:

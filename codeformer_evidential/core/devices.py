@@ -99,7 +99,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def cpu_has(feature: str) -> bool:
     """A torch that cannot be asked, such as an older one in ComfyUI, counts as saying no."""
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get(feature))
+    return bool(getattr(torch.cpu, "get_capabilities", dict[str, bool])().get(feature))
 
 
 def has_native_bfloat16(device: torch.device) -> bool:

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from .prints import spread
 from .wear import lay_sheet, lost_area, some_sheet
 
-HOLE_COLOUR = 255, 0, 255
+HOLE_COLOUR = np.array([255, 0, 255], np.uint8)
 """No face has it, so the network needs no channel for a mask."""
 
 _FEATURES = (193, 240), (319, 240), (193, 240), (319, 240), (256, 314), (257, 372), (185, 200), (327, 200)
@@ -23,7 +23,7 @@ def draw_holes(rng: Generator, size: int) -> np.ndarray:
         if kind < 0.3:
             marks = cv2.resize(lay_sheet(some_sheet(rng), _SIDE, rng), holes.shape) > 0.2
             width = int(rng.choice([3, 5, 9]))
-            holes |= cv2.dilate(marks.view(np.uint8), np.ones((width, width), np.uint8))
+            holes |= cv2.dilate(marks.view(np.uint8), np.ones((width, width), np.uint8)) > 0
         elif kind < 0.45:
             holes |= cv2.resize(lost_area(_SIDE, rng), holes.shape) > 0
         else:

@@ -25,7 +25,8 @@ class Labelled:
         if on_damage and len(places):
             centre = rng.normal(rng.choice(places), side / 5)
         zoom = spread(rng, 0.6, 1.5) if rng.random() < 0.75 else spread(rng, 0.35, 0.6)
-        angle = rng.choice([rng.normal(0, 4), 90 * rng.integers(4), rng.uniform(0, 360)], p=[0.6, 0.2, 0.2])
+        angles = np.array([rng.normal(0, 4), 90 * rng.integers(4), rng.uniform(0, 360)])
+        angle = rng.choice(angles, p=[0.6, 0.2, 0.2])
         move = cv2.getRotationMatrix2D((0, 0), float(angle), zoom)
         move[:, 0] *= rng.choice([-1, 1]) * spread(rng, 0.85, 1.18)
         move[:, 2] = side / 2 - move[:, :2] @ centre[::-1]

@@ -115,7 +115,7 @@ def _opaque(picture: Picture) -> Picture:
     if picture.alpha is None:
         return picture
     shade = cv2.multiply(~to_uint8(picture.pixels), cv2.merge([to_uint8(picture.alpha)] * 3), scale=1 / 255)
-    return replace(picture, pixels=~shade, alpha=None)
+    return replace(picture, pixels=cv2.bitwise_not(shade), alpha=None)
 
 
 def _damage(pipeline: Pipeline, pixels: np.ndarray) -> np.ndarray:

@@ -99,7 +99,7 @@ def _values(face: Face, layer: Layer) -> np.ndarray:
 
 def _tinted(face: Face, layer: Layer, opacity: float) -> np.ndarray:
     """A face that barely changed is as far from the truth as the photo is, but little of it is a guess."""
-    guessed = face.guessed if layer == "risk" else 1.0
+    guessed: float | np.ndarray = face.guessed if layer == "risk" else 1.0
     if face.fills is not None:
         guessed = np.maximum(guessed, cv2.resize(face.fills, (CROP_SIZE, CROP_SIZE)))
     return overlay(face.restored, colourise(_values(face, layer), SCALES[layer]), opacity * guessed)

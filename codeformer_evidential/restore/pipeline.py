@@ -27,7 +27,7 @@ from .assessment import assess
 from .plan import AlignedFace, FaceSearch, Plan, check_result_size, result_size
 from .provenance import marked
 from .results import Face, Patch, Result
-from .settings import MASKS, REPAIRS, Settings
+from .settings import MASKS, REPAIRS, FaceSettings, Settings
 from .step import Step, stepped
 from .task import Task, decoding_of
 
@@ -145,7 +145,8 @@ class Pipeline:
 
     def resolve(self, settings: Settings) -> Settings:
         """With its masks read, and the checkpoint's defaults wherever it has None."""
-        for each in settings, *settings.faces.values():
+        chosen: list[Settings | FaceSettings] = [settings, *settings.faces.values()]
+        for each in chosen:
             if each.alternatives and not self.runtime.stages:
                 raise SettingsError("These weights cannot draw alternatives. Give a checkpoint as --weights.")
             if each.min_likeness is not None and not (self.calibration and self.calibration.version > 1):

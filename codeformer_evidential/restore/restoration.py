@@ -97,7 +97,7 @@ class Restoration(Task):
         shown = self.bordered(plan, face, face.preparation.applied(_unprepared(face)), BORDER)
         if face.holes is None or not self._draws_holes:
             return shown
-        return np.where(face.holes[..., None], np.uint8(HOLE_COLOUR), shown)
+        return np.where(face.holes[..., None], HOLE_COLOUR, shown)
 
     def finish(self, plan: Plan, face: AlignedFace, decoded: Decoded) -> Draft:
         settings = plan.settings.for_face(face.number)

@@ -15,7 +15,7 @@ from ..faces import Detector, load_detector
 from ..media import as_picture
 from ..models.checkpoint import OFFICIAL_DEFAULTS
 from ..runtime import Runtime, load_runtime
-from .audit import audit
+from .audit import Audit, audit
 from .batches import Batch, check_batch
 from .pipeline import Pipeline, Source
 from .plan import FaceSearch
@@ -100,10 +100,8 @@ class Restorer:
         settings = self.resolve(changed(settings, changes))
         return Batch.of([self.pipeline.restore(image, settings) for image in images], images.device)
 
-    def audit(
-        self, before: Source, after: Source, settings: Settings | None = None, **changes: Any
-    ) -> Result:
-        """The maps and grades for `after`, which any tool has made of `before`."""
+    def audit(self, before: Source, after: Source, settings: Settings | None = None, **changes: Any) -> Audit:
+        """The changes, maps and grades of `after`, which any tool has made of `before`."""
         return audit(self.pipeline, before, after, changed(settings, changes))
 
     def needs(self, source: Source, settings: Settings | None = None) -> tuple[str, ...]:
@@ -130,7 +128,8 @@ class _Retoucher(Restorer):
         usual = cache_folder() / task.official_file
         if weights is None and not usual.is_file():
             raise CheckpointError(f"{task.name} needs its own weights. {remedy}")
-        super().__init__(usual if weights is None else weights, **model | {"reference": "none"})
+        model["reference"] = "none"
+        super().__init__(usual if weights is None else weights, **model)
         # A calibration is fitted to restoring, and says nothing of these tasks.
         info = replace(self.runtime.info, calibration=None)
         if info.defaults == OFFICIAL_DEFAULTS and not info.vacuity_trained:

@@ -22,6 +22,7 @@ from codeformer_evidential.training import repair_photos, repair_samples
 
 NAMES = "fading", "scratches", "inpainting", "grain"
 QUICK = ["steps=4", "check_every=2", "batch=2", "photos=2", "side=64", "optimiser.warm_up=0"]
+QUICK += ["minutes=null", "backbone=none"]
 
 
 def config_of(name):
@@ -169,8 +170,19 @@ def test_holes_fall_on_eyes_and_leave_most_of_a_face():
 
 def test_train_takes_a_repair_config_and_refuses_the_face_models_flags(folder, tmp_path, capsys):
     words = ["train", "repair/grain", "--data", str(folder), "-o", str(tmp_path / "run")]
-    assert (
-        main([*words, "--init", "bundled"]) == 2 and "--init is for the face model" in capsys.readouterr().err
-    )
+    assert main([*words, "--teacher", "bundled"]) == 2
+    assert "--teacher is for the face model" in capsys.readouterr().err
     assert main([*words, *(f"--set={each}" for each in QUICK)]) == 0
     networks.load_network(networks.GrainNetworks, tmp_path / "run/grain.safetensors")
+
+
+def test_a_run_starts_from_init_unless_its_backbone_is_another(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_VALIDATION_BATCHES", 1)
+    start, config = shipped("weights") / "repair/scratches.safetensors", config_of("scratches")
+    with pytest.raises(CodeFormerError, match="backbone is none, but that of"):
+        training.train_repair(config, QUICK, folder, tmp_path / "run", "cpu", start)
+    gently = [*QUICK[:-1], "steps=1", "optimiser.rate=1e-5"]
+    old, new = map(
+        load_file, (start, training.train_repair(config, gently, folder, tmp_path / "run", "cpu", start))
+    )
+    assert 0 < (new["head.weight"] - old["head.weight"]).abs().max() < 1e-3

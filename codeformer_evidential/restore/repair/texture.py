@@ -61,7 +61,7 @@ def _best_offsets(grey: np.ndarray, unsound: np.ndarray) -> np.ndarray:
     for number, (top, left) in enumerate((offsets + margin).T):
         there = np.s_[top : top + size[1], left : left + size[0]]
         cost = cv2.blur(cv2.absdiff(small, around[there]) + 0.1 * lost * beyond[there], _WINDOW)
-        cost += 0.1 * beyond[there]
+        cost = cost + 0.1 * beyond[there]
         best[cost < least] = number
         np.minimum(least, cost, out=least)
     return 2 * offsets[:, best]

@@ -183,7 +183,7 @@ class Fit:
         clean, kind, rng = self._draw(number, 3)
         crop = draw_pair(clean, kind, rng)[0]
         if self.pipeline.model.draws_holes and rng.random() < 0.3:
-            return np.where(losses("holes", rng)[..., None], np.uint8(HOLE_COLOUR), crop)
+            return np.where(losses("holes", rng)[..., None], HOLE_COLOUR, crop)
         return crop
 
     def _draw(

@@ -30,7 +30,7 @@ def optimise(
 ) -> None:
     """The network is on `device` only while it learns."""
     schedule = Optimisation(kind="muon", rate=rate, warm_up=30, final_rate=0.0, decay_from=0.2, clip=1.0)
-    fit(network.to(device, memory_format=torch.channels_last), loss, steps, schedule, track, title)
+    fit(network.to(device).to(memory_format=torch.channels_last), loss, steps, schedule, track, title)
     network.cpu()
 
 
