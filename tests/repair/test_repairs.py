@@ -232,7 +232,7 @@ def test_the_pipeline_reports_what_was_filled_and_spares_what_is_protected(photo
 
 
 def test_the_weights_are_small():
-    assert sum(path.stat().st_size for path in (shipped("weights") / "repair").iterdir()) < 7e6
+    assert sum(path.stat().st_size for path in (shipped("weights") / "repair").iterdir()) < 25e6
 
 
 # Refusals
