@@ -2,7 +2,7 @@
 
 from .blending import blend_codes
 from .losses import annealed, evidential_loss, softmax_loss, vacuity_loss
-from .opinion import ACTIVATIONS, Activation, Opinion, ReadOut, log_evidence
+from .opinion import ACTIVATIONS, Activation, Opinion, ReadOut, evidence, log_evidence
 
 __all__ = [
     "ACTIVATIONS",
@@ -11,6 +11,7 @@ __all__ = [
     "ReadOut",
     "annealed",
     "blend_codes",
+    "evidence",
     "evidential_loss",
     "log_evidence",
     "softmax_loss",

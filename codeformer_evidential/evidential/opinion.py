@@ -40,6 +40,11 @@ def log_evidence(logits: Tensor, activation: Activation) -> Tensor:
     raise ValueError(f"activation is {activation!r}, but must be one of {', '.join(ACTIVATIONS)}.")
 
 
+def evidence(logits: Tensor, activation: Activation) -> Tensor:
+    """A(o). With `exp` it overflows float32 above o = 88; prefer `log_evidence`."""
+    return log_evidence(logits, activation).exp()
+
+
 @dataclass(frozen=True, slots=True)
 class Opinion:
     """With α = e + 1 and S = Σα: belief is e / S and vacuity is K / S, so together they sum to 1."""

@@ -6,7 +6,7 @@
 from .metadata import Metadata
 from .picture import Picture, to_uint8
 from .provenance import Provenance
-from .reading import PICTURE_SUFFIXES, as_picture, read_picture
+from .reading import PICTURE_SUFFIXES, as_picture, count_pixels, read_picture
 from .writing import encode_picture, write_picture
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Picture",
     "Provenance",
     "as_picture",
+    "count_pixels",
     "encode_picture",
     "read_picture",
     "to_uint8",

@@ -95,6 +95,12 @@ class _Watched(io.BufferedReader):
         return super().read(size)
 
 
+def count_pixels(path: Path, max_megapixels: float) -> int:
+    """From the header alone."""
+    width, height = stored_size(path, max_megapixels)
+    return width * height
+
+
 def _read(path: Path, admit: Admit, advance: Advance | None = None) -> Picture:
     with _refusing(path.name or str(path)):
         if not stat.S_ISREG(mode := path.stat().st_mode):

@@ -159,7 +159,7 @@ def test_a_result_past_a_limit_is_refused_from_the_header(
 
 def test_notes_on_how_a_file_was_read_reach_the_user(restorer, fill, photos, out):
     summary = restore_folder(restorer, fill(photos, {"a.png": 1, "a.xmp": b"<"}), out)
-    note = "a.xmp is empty or unreadable, and was left out."
+    note = "a.xmp is unreadable (it holds no well-formed XMP), and was left out."
     assert read_manifest(out)[0]["notes"] == [note] and f"  a.png: {note}" in summary_lines(
         summary, out, False
     )

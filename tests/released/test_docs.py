@@ -62,3 +62,19 @@ def test_the_commands_are_understood(command, monkeypatch):
         import_module(f"{cli.__name__}.{cli._SHARED.get(words[0], words[0])}"), "run", lambda arguments: 42
     )
     assert cli.main(words) == 42
+
+
+EXPORTS = {
+    "": "CodeFormerError Face Restorer Result Settings face_heatmap photo_heatmap",
+    ".batch": "Outcome OutputSettings Summary VideoSettings audit_folder read_manifest restore_folder",
+    ".evidential": "ACTIVATIONS Activation Opinion ReadOut annealed blend_codes evidence evidential_loss "
+    "log_evidence softmax_loss vacuity_loss",
+    ".media": "PICTURE_SUFFIXES Metadata Picture Provenance as_picture count_pixels encode_picture "
+    "read_picture write_picture",
+}
+
+
+@pytest.mark.parametrize("package", EXPORTS)
+def test_what_the_docs_call_supported_is_still_exported(package):
+    module = import_module(f"codeformer_evidential{package}")
+    assert [name for name in EXPORTS[package].split() if not hasattr(module, name)] == []

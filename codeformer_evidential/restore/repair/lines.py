@@ -55,4 +55,4 @@ def _lies_on_top(strip: np.ndarray) -> bool:
     # Dirt takes a share of the light, or adds some, so the line is a function of what it covers.
     fits = (np.polyfit(x + np.arange(len(x)) % 2, y, 1) for x, y in zip(under.T, line.T, strict=True))
     misfit = max(np.median(np.abs(np.polyval(fit, under[:, n]) - line[:, n])) for n, fit in enumerate(fits))
-    return bool(continues and misfit < 0.15 * strength and under.std(0).max() > 10)
+    return bool(continues and misfit < 0.25 * strength and under.std(0).max() > 10)
