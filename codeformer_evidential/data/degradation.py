@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..media.tone import is_monochrome
+from ..media.colour_guard import is_monochrome
 from .codecs import MACROBLOCK, jpeg
 from .draws import Draws, seeded_noise, upload
 from .effects import OF_THE_FILE, OF_THE_PRINT, OF_TONE, Fault, convolve
@@ -39,7 +39,8 @@ def degrade(images: Tensor, preset: str, generator: torch.Generator) -> Tensor:
 def degraded_pair(images: Tensor, preset: str, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     """`degrade`'s result, and what it should be restored to: `images`, in any tone that the damage gave."""
     seeds = [int(torch.randint(2**62, (), generator=generator)) for _ in images]
-    grey = map(is_monochrome, (images.detach().float().cpu().movedim(1, -1).numpy() + 1) * 127.5)
+    small = F.adaptive_avg_pool2d(images.detach().float().cpu(), 32)
+    grey = is_monochrome((small + 1) * 127.5).flatten().tolist()
     return apply_damage(images, [draw_damage(preset, *each) for each in zip(seeds, grey, strict=True)])
 
 

@@ -13,14 +13,13 @@ from ..core.devices import choose_device
 from ..core.filters import as_planes
 from ..core.print_size import PRINT_DPI
 from ..data.holes import HOLE_COLOUR
-from ..faces import tone
 from ..faces.alignment import BORDER, CROP_SIZE
 from ..faces.holes import feathered, holes_in, wide_parts
 from ..faces.parsing import FaceParser
 from ..faces.preparation import Preparation
 from ..faces.sharpness import sharpness
 from ..faces.sketch import sketched
-from ..media import Picture
+from ..media import Picture, colour_guard
 from ..media.picture import resize
 from ..media.tone import to_grey
 from ..risk.draft import Draft
@@ -65,7 +64,7 @@ class Restoration(Task):
         def judged(face: AlignedFace) -> AlignedFace:
             settings = plan.settings.for_face(face.number)
             toned = settings.monochrome == "yes" or (
-                settings.monochrome == "auto" and bool(tone.is_monochrome(as_planes(face.crop)))
+                settings.monochrome == "auto" and bool(colour_guard.is_monochrome(as_planes(face.crop)))
             )
             chosen = self._choose(face.crop) if self._choose and settings.prepare else Preparation()
             return replace(face, monochrome=toned, preparation=chosen)
@@ -89,7 +88,7 @@ class Restoration(Task):
         )
         (decoded,) = runtime.run([self.prepare(plan, soft)], decoding)
         drawing = soft.preparation.undone(np.asarray(decoded.face, np.float32), _unprepared(face))
-        drawing = _as_picture(tone.match_tone(as_planes(drawing), as_planes(sketch)))
+        drawing = _as_picture(colour_guard.match_tone(as_planes(drawing), as_planes(sketch)))
         share = feathered(wide)
         return replace(face, mended=cv2.blendLinear(cv2.convertScaleAbs(drawing), sketch, share, 1 - share))
 
@@ -160,11 +159,11 @@ def _recoloured(pixels: np.ndarray, face: AlignedFace, settings: Settings) -> np
     restored = as_planes(face.preparation.undone(np.asarray(pixels, np.float32), _unprepared(face)))
     crop, known = as_planes(face.crop), None if face.holes is None else as_planes(~face.holes)
     if settings.keep_colour:
-        restored = tone.match_tone(restored, crop, known)
+        restored = colour_guard.match_tone(restored, crop, known)
     if face.monochrome:
-        restored = tone.retone(restored, crop)
+        restored = colour_guard.retone(restored, crop)
     elif settings.keep_colour:
-        restored = tone.limit_colour_drift(restored, crop, known)
+        restored = colour_guard.limit_colour_drift(restored, crop, known)
     return _as_picture(restored)
 
 

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from ..core.files import new_file
 from ..core.filters import luma
 from ..evidential import blend_codes
-from ..faces import tone
 from ..faces.preparation import prepared
 from ..faces.sharpness import sharpness
+from ..media import colour_guard
 from ..models import FACE_SIZE, Checkpoint
 from ..models.layers import adain as match_moments
 from ..models.vqgan import to_grid, to_tokens
@@ -78,7 +78,7 @@ class AssessedGraph(nn.Module):
     ) -> tuple[Tensor, ...]:
         assert self.calibration.preparation
         crops = ((image + 1) * 127.5).round().clamp(0, 255)
-        monochrome = tone.is_monochrome(crops)
+        monochrome = colour_guard.is_monochrome(crops)
         blur, contrast = self.calibration.preparation.choices(crops)
         blur, contrast = torch.where(prepare, blur, 0.0), torch.where(prepare, contrast, 1.0)
         shown, offset = prepared(torch.where(monochrome, luma(crops).round(), crops), blur, contrast)
@@ -86,8 +86,10 @@ class AssessedGraph(nn.Module):
             torch.where(prepare, shown / 127.5 - 1, image), w, vacuity_threshold, top_t, adain
         )
         restored = (((raw + 1) * 127.5).clamp(0, 255) - offset) / contrast
-        matched = tone.match_tone(restored, crops)
-        full = torch.where(monochrome, tone.retone(matched, crops), tone.limit_colour_drift(matched, crops))
+        matched = colour_guard.match_tone(restored, crops)
+        full = torch.where(
+            monochrome, colour_guard.retone(matched, crops), colour_guard.limit_colour_drift(matched, crops)
+        )
         full = full.clamp(0, 255)
         amount = torch.where(blur > 0, 1.0, 1 - sharpness(crops, full))
         face = torch.lerp(crops, full, amount).round()

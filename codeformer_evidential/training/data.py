@@ -29,8 +29,8 @@ from ..data.pairs import list_pictures
 from ..data.presets import draw_damage
 from ..data.toning import luma, tone_by
 from ..media import read_picture
+from ..media.colour_guard import is_monochrome
 from ..media.picture import aligned_crop
-from ..media.tone import is_monochrome
 from ..models import FACE_SIZE
 from .config import Augmentation
 
@@ -93,7 +93,8 @@ class FaceDataset:
         except InputError:
             self.skipped[name] = "It is not square, so not an aligned face. `prepare` aligns photos."
             return None
-        return Faces(torch.tensor(crop).permute(2, 0, 1).contiguous()[None], np.array([is_monochrome(crop)]))
+        pixels = torch.tensor(crop).permute(2, 0, 1).contiguous()[None]
+        return Faces(pixels, is_monochrome(pixels.float()).flatten().numpy())
 
     def usable(self, names: Iterable[str]) -> Iterator[tuple[str, Faces]]:
         """Those of `names` that can be read. There must be one."""

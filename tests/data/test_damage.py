@@ -16,7 +16,7 @@ from codeformer_evidential.data.codecs import jpeg
 from codeformer_evidential.data.degradation import _apply_together, apply_damage
 from codeformer_evidential.data.presets import Damage, draw_damage
 from codeformer_evidential.data.toning import tone_by
-from codeformer_evidential.media.tone import is_monochrome
+from codeformer_evidential.media.colour_guard import is_monochrome
 
 PIXELS = astronaut()
 FACE = torch.from_numpy(PIXELS).permute(2, 0, 1)[None] / 127.5 - 1
@@ -87,7 +87,7 @@ def test_the_batched_path_of_accelerators_equals_one_face_at_a_time():
 
 def test_a_sepia_face_gets_no_coloured_noise():
     sepia = tone_by(FACE, 1, torch.tensor([[0.0, 1.0]]))
-    assert all(is_monochrome(levels(degrade(sepia, "mild", seeded(seed)))) for seed in range(3))
+    assert all(is_monochrome(127.5 * (degrade(sepia, "mild", seeded(seed)) + 1)) for seed in range(3))
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -112,7 +112,7 @@ def test_tone_makes_grey_and_sepia_at_the_given_rate_and_leaves_the_rest():
     faces = FACE[..., ::4, ::4].expand(200, -1, -1, -1)
     toned = tone(faces, 0.4, seeded())
     changed = (toned != faces).flatten(1).any(1)
-    assert [is_monochrome(levels(face[None])) for face in toned] == changed.tolist()
+    assert is_monochrome(127.5 * (toned + 1)).flatten().tolist() == changed.tolist()
     assert changed.float().mean() == pytest.approx(0.4, abs=0.1)
     warmth = (toned[changed, 0] - toned[changed, 2]).mean((1, 2))
     assert warmth.min() == 0 and (warmth > 0).float().mean() == pytest.approx(0.5, abs=0.15)

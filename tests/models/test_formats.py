@@ -24,7 +24,7 @@ def test_version_1_still_gives_the_same_face(tmp_path, name):
     assert model.runtime.info.defaults == InferenceDefaults(
         fidelity_weight=0.75, top_t=3, vacuity_threshold=0.25, adain=True
     )
-    assert model.vacuity_trained and model.calibration is None
+    assert model.vacuity_trained and not model.calibrated
     (decoded,) = model.runtime.run([RAMP], Decoding(**asdict(model.runtime.info.defaults)))
     expected = [[163.24, 217.76, 210.10], [0, 69.12, 0], [166.41, 110.83, 159.75]]
     np.testing.assert_allclose(decoded.face[[10, 200, 400], [300, 100, 500]], expected, atol=0.1)

@@ -83,7 +83,9 @@ def test_the_official_file_is_recognised(model):
 def test_logits_and_image_match_the_oracle(oracle, model, prediction, w):
     with torch.inference_mode():
         image, logits = oracle(to_batch([CROP]).contiguous(), weight=w)
-    (ours,) = model.runtime.decode(prediction, Decoding(**asdict(model.runtime.info.defaults) | {"fidelity_weight": w}))
+    (ours,) = model.runtime.decode(
+        prediction, Decoding(**asdict(model.runtime.info.defaults) | {"fidelity_weight": w})
+    )
     assert (image.abs() < 1).float().mean() > 0.8, "Clamping would hide most of the picture."
     assert len(logits.argmax(-1).unique()) > 10, "AdaIN would magnify the rounding of a flat grid."
     torch.testing.assert_close(prediction.logits, logits, atol=1e-3, rtol=0)

@@ -17,7 +17,7 @@ from codeformer_evidential.core.errors import InputError
 from codeformer_evidential.core.weights import CACHE_VARIABLE
 from codeformer_evidential.data import degrade
 from codeformer_evidential.media import read_picture
-from codeformer_evidential.media.tone import is_monochrome
+from codeformer_evidential.media.colour_guard import is_monochrome
 from codeformer_evidential.models import TINY, Checkpoint, CodeFormer, InferenceDefaults, save_checkpoint
 from codeformer_evidential.restore.retouching import in_colours_of
 from codeformer_evidential.retouch import Colorizer, Inpainter
@@ -179,16 +179,7 @@ def test_strokes_are_white_and_are_the_only_damage():
 def test_fading_leaves_some_faces_toned_and_some_in_colour():
     clean = torch.rand(1, 3, 4, 4, generator=torch.manual_seed(0)) * 2 - 1
     clean = torch.nn.functional.interpolate(clean, 512).expand(10, -1, -1, -1)
-    assert (
-        2
-        <= sum(
-            map(
-                is_monochrome,
-                (degrade(clean, "faded", torch.manual_seed(0)).movedim(1, -1).numpy() + 1) * 127.5,
-            )
-        )
-        <= 8
-    )
+    assert 2 <= is_monochrome((degrade(clean, "faded", torch.manual_seed(0)) + 1) * 127.5).sum() <= 8
 
 
 @pytest.mark.parametrize("command", ["inpaint", "colorize"])
