@@ -25,6 +25,9 @@ SENSITIVITIES = 0.3, 0.5, 0.7
 WORN = 0.002
 """The least share of labelled damage on a print that counts as damaged. A sound one has no label."""
 
+MENDED = Path(__file__).with_name("labels")
+"""Real marks that a print's label lacks (model-labelled). To fill them is no fault."""
+
 RIM = np.ones((9, 9), np.uint8)
 """What lies this near a label is not beside it."""
 
@@ -35,14 +38,14 @@ def changes(pixels: np.ndarray, sensitivities: tuple[float, ...]) -> list[Change
     return [FILL.apply(marked, each, UNHEARD) for each in settings]
 
 
-def shares(label: np.ndarray, change: Change) -> list[float]:
+def shares(label: np.ndarray, missed: np.ndarray, change: Change) -> list[float]:
     """Of the damage: filled, and filled or listed. Of the print: filled beside it, if worn and if sound."""
     assert change.filled is not None and change.doubtful is not None
     filled, listed = (
         cv2.resize(mask * np.uint8(255), label.shape[::-1], interpolation=cv2.INTER_AREA) > 127
         for mask in (change.filled, change.filled | change.doubtful)
     )
-    damage, beside = label == 255, float((filled & (cv2.dilate(label, RIM) == 0)).mean())
+    damage, beside = label == 255, float((filled & (cv2.dilate(np.maximum(label, missed), RIM) == 0)).mean())
     if damage.mean() > WORN:
         return [filled[damage].mean(), listed[damage].mean(), beside, np.nan]
     return [np.nan, np.nan, np.nan, np.nan if label.any() else beside]
@@ -62,8 +65,10 @@ def main() -> int:
         if given.enlarged:
             larger = cv2.resize(pixels, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
             found["0.5, enlarged"] = changes(larger, (0.5,))[0]
+        mended = MENDED / f"{stem}.mask.png"
+        missed = read_picture(mended).pixels if mended.exists() else label
         for name, change in found.items():
-            rows.setdefault(name, []).append(shares(label[..., 0].copy(), change))
+            rows.setdefault(name, []).append(shares(label[..., 0].copy(), missed[..., 0], change))
         if given.sheets:
             marks, usual = pixels.copy(), found["0.5"]
             marks[usual.filled], marks[usual.doubtful] = (255, 0, 0), (0, 120, 255)

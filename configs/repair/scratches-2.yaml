@@ -1,8 +1,8 @@
-# The second finder, which errs in other places. Its result is weights/repair/scratches-2.safetensors.
+# The second finder, which errs in other places. It made weights/repair/scratches-2.safetensors.
 repair: scratches
 backbone: resnet
 steps: 100000
-minutes: 100
+minutes: 75
 batch: 8
 side: 192
 photos: 3000

@@ -2,7 +2,7 @@
 repair: scratches
 backbone: convnext
 steps: 100000
-minutes: 105
+minutes: 75
 batch: 8
 side: 192
 photos: 3000

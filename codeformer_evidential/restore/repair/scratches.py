@@ -16,27 +16,33 @@ Finders = Sequence[Bundled[ScratchFinder]]
 _SIDES = {"resnet": 540, "convnext": 380, "none": 760}
 """The long side at which each kind of finder sees a print best. A scan of any size is brought to it."""
 
-_FINE_SIDES, _FINE_DOUBT = (640, 1200), 2.0
+_FINE_SIDES, _FINE_DOUBT = (640, 1200), 3.0
 """The first finder also looks closer, for dust. With less context, it is trusted by so many log-odds less."""
+
+_PLAIN = 0.5
+"""The log-odds of a mark that counts as wear. Dust stays below them, since daisies look the same."""
 
 _UNIT = 512
 """Widths are given for a print with this long side."""
 
 _CONTEXT = 64
 
-_WEAR, _SEEDS, _EDGES = (2e-4, 1e-3, 4e-3), (1.5, 0.3, -0.6), (-0.7, -1.1, -1.3)
-"""By the share of a print in plain, thin marks: the log-odds that make a mark sure, and at which it ends."""
+_WEAR, _SEEDS, _EDGES = (8e-4, 3.5e-3, 6e-3), (2.2, -0.2, 0.0), (-0.3, -1.3, -1.5)
+"""By a print's wear: the log-odds that make a mark sure, and at which it ends."""
 
-_THICK, _BLOTS = 9, (2.5, 2.0, 1.0)
-"""A mark so wide could be a flower or a medal. By the wear, it needs so many log-odds more."""
+_THICK, _BLOTS = 9, (3.8, 3.8, 1.6)
+"""A mark so wide could be a flower or a medal. By the wear, it is sure at these log-odds."""
 
-_SENSITIVITY, _DOUBT = 4.0, 1.0
+_SENSITIVITY, _DOUBT = 4.0, 1.5
 """In log-odds: from a sensitivity of 0 to one of 1, and how far below the sure line marks are listed."""
+
+_BROAD = 19
+"""A patch so wide needs a sure place of its own. A speck beside a lace sleeve must not take it along."""
 
 _WIDE = 25
 """A loss so wide is filled only if all of it was found."""
 
-_NEEDY = 5e-4
+_NEEDY = 1.2e-3
 """The wear at which a print looks as if it needs the repair."""
 
 
@@ -70,7 +76,7 @@ def log_odds(finders: Finders, pixels: np.ndarray, advance: Advance) -> np.ndarr
     fine = _at_side(pixels, np.clip(max(pixels.shape[:2]), *_FINE_SIDES))
     source = fine if fine.size < pixels.size else pixels
     mean = np.mean([_resized(_whole(finder, source, advance), fine.shape) for finder in finders], 0)
-    return np.maximum(mean, _run(finders[0], fine, advance) - _FINE_DOUBT)
+    return np.maximum(mean, np.minimum(_run(finders[0], fine, advance) - _FINE_DOUBT, _PLAIN))
 
 
 def _disc(width: float, like: np.ndarray) -> np.ndarray:
@@ -98,7 +104,10 @@ def _regions(within: np.ndarray, seeds: np.ndarray) -> np.ndarray:
 
 
 def _wear(odds: np.ndarray) -> float:
-    return float(((odds > 0.5) & ~_wider_than(odds > 0, 7)).mean())
+    """The share of the print in thin marks, and a little for each mark: one alone may be a hair clip."""
+    plain = odds > _PLAIN
+    count = cv2.connectedComponents(plain.view(np.uint8))[0] - 1
+    return float((plain & ~_wider_than(odds > 0, 7)).mean()) + 1e-4 * count
 
 
 def _half_found(sure: np.ndarray, pixels: np.ndarray) -> np.ndarray:
@@ -110,7 +119,7 @@ def _half_found(sure: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         loss = labels == number
         beyond = colours[_grown(loss, 9) & ~_grown(sure, 5)]
         alike = np.abs(beyond - np.median(colours[loss], 0)).max(1) < 14
-        found |= loss & (not len(alike) or alike.mean() > 0.3)
+        found |= loss & (not len(alike) or alike.mean() > 0.4)
     return found
 
 
@@ -123,7 +132,9 @@ def sort_marks(odds: np.ndarray, pixels: np.ndarray, sensitivity: float) -> tupl
     seed, edge, blot = (float(np.interp(wear, _WEAR, levels)) for levels in (_SEEDS, _EDGES, _BLOTS))
     seed, edge = seed - bolder, min(seed - bolder, edge - bolder / 2)
     marks = odds > edge
-    sure = _regions(marks, odds > seed + blot * _wider_than(odds > -0.5, _THICK))
+    sure = _regions(marks, odds > np.where(_wider_than(odds > -0.5, _THICK), blot - bolder, seed))
+    broad = sure & _wider_than(marks, _BROAD)
+    sure &= ~broad | _regions(broad, odds > _BLOTS[-1] - bolder)
     sure &= ~_half_found(sure, pixels)
     doubtful = _regions(marks & ~sure, odds > max(edge + 0.5, seed - _DOUBT))
     sure = _grown(sure, 3)
@@ -134,5 +145,9 @@ def sort_marks(odds: np.ndarray, pixels: np.ndarray, sensitivity: float) -> tupl
 
 
 def looks_scratched(finders: Finders, pixels: np.ndarray) -> bool:
-    """Each finder must think so, and the cheapest is asked first."""
-    return all(_wear(_whole(finder, pixels, lambda *_: None)) > _NEEDY for finder in finders)
+    """The first finder, which is the cheapest, may clear a print alone."""
+    odds = _whole(finders[0], pixels, lambda *_: None)
+    if _wear(odds) < _NEEDY / 3:
+        return False
+    others = [_resized(_whole(finder, pixels, lambda *_: None), odds.shape) for finder in finders[1:]]
+    return _wear(np.mean([odds, *others], 0)) > _NEEDY
