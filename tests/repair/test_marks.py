@@ -42,15 +42,16 @@ def test_sensitivity_moves_a_mark_from_left_through_doubtful_to_filled():
 
 
 def test_a_worn_print_is_doubted_less_and_a_medal_more():
-    faint, medal = (np.s_[100:102, 100:110], 1.0), (np.s_[200:216, 200:216], 1.0)
+    faint, medal = (np.s_[100:102, 100:130], 1.0), (np.s_[200:216, 200:216], 1.0)
     worn = odds_of(faint, medal, (np.s_[300:500:20], 4))
     assert (fate(worn, (100, 105)), fate(worn, (208, 208))) == ("filled", "doubtful")
     assert fate(odds_of(faint), (100, 105)) == "doubtful"
 
 
-def test_a_speck_does_not_take_a_doubtful_patch_along():
-    odds = odds_of((np.s_[300:500:20], 4), (np.s_[100:160, 100:160], -1), (np.s_[130, 160:200], 3))
-    assert (fate(odds, (130, 195)), fate(odds, (130, 130))) == ("filled", "doubtful")
+def test_a_crack_is_filled_without_the_buckle_that_it_crosses_or_a_glint_nearby():
+    buckle, crack, glint = np.s_[120:140, 120:140], np.s_[130:132, 60:200], np.s_[50:54, 50:54]
+    odds = odds_of((np.s_[300:500:20], 4), (buckle, -0.2), (crack, 3), (glint, 0.5))
+    assert [fate(odds, at) for at in ((130, 130), (123, 130), (52, 52))] == ["filled", "doubtful", "doubtful"]
 
 
 def test_a_wide_loss_is_filled_whole_or_doubted():
@@ -86,6 +87,11 @@ def test_a_fill_gets_the_grain_around_it(repaired):
 def test_nothing_is_filled_or_advised_in_the_unscratched_examples(repaired, name):
     picture = read_picture(shipped("examples") / name)
     assert not repaired(picture, "scratches")[1].any() and not REPAIRS.steps[0].needed(picture, Settings())
+
+
+def test_the_cracked_example_keeps_its_buckles(repaired):
+    filled = repaired(read_picture(shipped("examples") / "worn-print.jpg"), "scratches")[1]
+    assert filled.mean() > 0.04 and not filled[[306, 466, 444], [241, 248, 311]].any()
 
 
 @pytest.mark.parametrize("name", ["old-b", "old-d"])

@@ -27,7 +27,7 @@ _UNIT = 512
 
 _CONTEXT = 64
 
-_WEAR, _SEEDS, _EDGES = (8e-4, 3.5e-3, 6e-3), (2.2, -0.2, 0.0), (-0.3, -1.3, -1.5)
+_WEAR, _SEEDS, _EDGES = (8e-4, 3.5e-3, 6e-3), (2.2, -0.6, -0.6), (-0.3, -1.4, -1.6)
 """By a print's wear: the log-odds that make a mark sure, and at which it ends."""
 
 _THICK, _BLOTS = 9, (3.8, 3.8, 1.6)
@@ -36,8 +36,11 @@ _THICK, _BLOTS = 9, (3.8, 3.8, 1.6)
 _SENSITIVITY, _DOUBT = 4.0, 1.5
 """In log-odds: from a sensitivity of 0 to one of 1, and how far below the sure line marks are listed."""
 
-_BROAD = 19
-"""A patch so wide needs a sure place of its own. A speck beside a lace sleeve must not take it along."""
+_SHORT, _SPECK = 16, 1.0
+"""A mark so short could be a stud or a glint, and needs these log-odds even on a worn print."""
+
+_BROAD = 11
+"""A part so wide needs a sure blot of its own. A crack that crosses a buckle must not take it along."""
 
 _WIDE = 25
 """A loss so wide is filled only if all of it was found."""
@@ -103,6 +106,11 @@ def _regions(within: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return chosen[regions]
 
 
+def _long(mask: np.ndarray) -> np.ndarray:
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    return (boxes[:, 2:4].max(1) > _SHORT * max(mask.shape) / _UNIT)[np.asarray(labels, np.int32)]
+
+
 def _wear(odds: np.ndarray) -> float:
     """The share of the print in thin marks, and a little for each mark: one alone may be a hair clip."""
     plain = odds > _PLAIN
@@ -133,8 +141,9 @@ def sort_marks(odds: np.ndarray, pixels: np.ndarray, sensitivity: float) -> tupl
     seed, edge = seed - bolder, min(seed - bolder, edge - bolder / 2)
     marks = odds > edge
     sure = _regions(marks, odds > np.where(_wider_than(odds > -0.5, _THICK), blot - bolder, seed))
-    broad = sure & _wider_than(marks, _BROAD)
-    sure &= ~broad | _regions(broad, odds > _BLOTS[-1] - bolder)
+    sure = _regions(sure, _long(sure) | (odds > _SPECK - bolder))
+    broad, blots = sure & _wider_than(marks, _BROAD), _wider_than(odds > 0, 7) & (odds > _BLOTS[-1] - bolder)
+    sure &= ~broad | _regions(broad, blots) | (odds > _PLAIN - bolder)
     sure &= ~_half_found(sure, pixels)
     doubtful = _regions(marks & ~sure, odds > max(edge + 0.5, seed - _DOUBT))
     sure = _grown(sure, 3)
