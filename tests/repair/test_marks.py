@@ -89,9 +89,10 @@ def test_nothing_is_filled_or_advised_in_the_unscratched_examples(repaired, name
     assert not repaired(picture, "scratches")[1].any() and not REPAIRS.steps[0].needed(picture, Settings())
 
 
-def test_the_cracked_example_keeps_its_buckles(repaired):
+def test_the_cracked_example_keeps_its_buckles_and_stars(repaired):
     filled = repaired(read_picture(shipped("examples") / "worn-print.jpg"), "scratches")[1]
     assert filled.mean() > 0.04 and not filled[[306, 466, 444], [241, 248, 311]].any()
+    assert not filled[:150, :70].any()
 
 
 @pytest.mark.parametrize("name", ["old-b", "old-d"])

@@ -67,6 +67,12 @@ def test_a_border_or_a_mount_does_not_count(photo, top, side, level):
     assert delta_e(unfaded(framed)[top : top + 256, side : side + 256], unfaded(faded)) < 2.5
 
 
+def test_a_white_border_takes_no_colour_from_the_curves(photo):
+    framed = np.full((296, 296, 3), (244, 240, 232), np.uint8)
+    framed[20:276, 20:276] = reddened(photo)
+    assert abs(cast(unfaded(framed)[:18])) < 1.5
+
+
 def test_what_is_transparent_does_not_count(photo):
     faded, alpha = reddened(photo), np.full((256, 256), 255, np.uint8)
     alpha[np.tri(256, k=-190, dtype=bool)] = 0

@@ -82,12 +82,20 @@ def test_lost_eyes_and_mouth_are_largely_a_guess(bundled, intact):
         face.record()
     )
     np.testing.assert_array_equal(face.crop, given)
-    error = np.abs(face.restored - intact.crop.astype(float)).mean(-1)
-    assert (error <= np.kron(face.bound, np.ones((4, 4))))[mask].mean() > 0.8
     lit = face_heatmap(face, legend=False).mean(-1)
     assert lit[mask].mean() > 170 > lit[ovals(CHEEK)].mean()
     (refused,) = bundled.restore(given, ALIGNED, scratch_mask=mask, min_likeness=0.8).faces
     assert "its likeness" in refused.untouched and wording.kind_of(refused.record()) == "largely a guess"
+
+
+@pytest.mark.slow
+def test_the_bound_covers_fills_on_average_over_faces(bundled, clean_face):
+    mask, covered = ovals(LEFT, RIGHT, MOUTH), []
+    for clean in map(clean_face, range(190, 198)):
+        (face,) = bundled.restore(flaked(clean, mask), ALIGNED, scratch_mask=mask).faces
+        error = np.abs(face.restored - clean.astype(float)).mean(-1)
+        covered.append((error <= np.kron(face.bound, np.ones((4, 4))))[mask].mean())
+    assert np.mean(covered) > 0.85
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Undoing fading, print by print: a curve for each dye of a colour print, and levels for a toned one."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import cv2
@@ -43,11 +44,19 @@ class Correction:
     in_colour: float
     """From 0, for the levels alone, to 1, for the curves alone."""
 
+    palest: float = 255
+    """The picture's lightest pixels, in their darkest channel. What is paler is bare paper, with no dye."""
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """(H, W, 3) float32, from 0 to 255."""
         if not self.in_colour:
             return self.levels(values)
-        curved = cv2.merge(list(map(tone.looked_up, self.curves, cv2.split(values))))
+        channels = cv2.split(values)
+        dyes = list(map(tone.looked_up, self.curves, channels))
+        if (bare := ((reduce(np.minimum, channels) - self.palest) / 10).clip(0, 1)).any():
+            white = reduce(np.maximum, dyes)
+            dyes = [dye + bare * (white - dye) for dye in dyes]
+        curved = cv2.merge(dyes)
         if self.in_colour == 1:
             return curved
         return self.in_colour * curved + (1 - self.in_colour) * self.levels(values)
@@ -97,8 +106,9 @@ class Unfade(Step):
         hue = tone.cast_of(before)[1]
         # What may be a sepia or a tinted print is corrected only as far as it does not turn towards green.
         guarded = wanted == "auto" and odds < _SURE and tone.TONED_HUES[0] < hue < tone.TONED_HUES[1]
+        palest = float(np.quantile(sample.min(2), 0.99))
         for share in np.linspace(in_colour, 0, 5).tolist():
-            correction = Correction(levels, curves, share)
+            correction = Correction(levels, curves, share, palest)
             after = tone.lab_of(correction(values))
             if not (guarded and tone.cast_of(after)[1] > hue + 10):
                 break

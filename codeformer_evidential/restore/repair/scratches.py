@@ -27,7 +27,7 @@ _UNIT = 512
 
 _CONTEXT = 64
 
-_WEAR, _SEEDS, _EDGES = (8e-4, 3.5e-3, 6e-3), (2.2, -0.6, -0.6), (-0.3, -1.4, -1.6)
+_WEAR, _SEEDS, _EDGES = (8e-4, 3.5e-3, 6e-3), (2.2, 0.1, 0.1), (-0.3, -1.4, -1.6)
 """By a print's wear: the log-odds that make a mark sure, and at which it ends."""
 
 _THICK, _BLOTS = 9, (3.8, 3.8, 1.6)
