@@ -227,6 +227,7 @@ def likeness(study: Study) -> bool:
         for kind in ("mild", "heavy", *NAMED, *LOSSES)
     }
     groups = {"all": [each for faces in scored.values() for each in faces], "heavy": scored["heavy"]}
+    groups["no fills"] = [each for each in groups["all"] if each[0].fills is None]
     signals: dict[str, Callable[[Any], float]] = {
         "Likeness": lambda face: -face.likeness,
         "Mean vacuity": lambda face: face.vacuity.mean(),

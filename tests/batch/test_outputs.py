@@ -129,6 +129,7 @@ def test_at_scale_1_nothing_outside_the_face_changes(run, restorer, face, photos
     assert not changed[crop == 0].any()
 
 
+@pytest.mark.slow
 def test_all_eight_orientations_give_the_same_files(run, face, photos, out):
     photos.mkdir()
     for orientation, store in STORED.items():

@@ -90,6 +90,7 @@ def test_both_folders_may_move(run, fill, photos, out, tmp_path):
     assert [line["root"] for line in read_manifest(output)] == [str(source)]
 
 
+@pytest.mark.slow
 def test_the_folder_at_any_moment_resumes_to_an_unbroken_run(
     restore_album, unbroken, contents, out, tmp_path, monkeypatch
 ):

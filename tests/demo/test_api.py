@@ -101,6 +101,7 @@ def test_it_takes_the_later_settings(client, restorer, portrait, tmp_path):
     np.testing.assert_array_equal(Image.open(result), restorer.restore(portrait, protect_mask=mask).image)
 
 
+@pytest.mark.slow
 def test_eight_visitors_at_once_each_get_their_own_result(connect, restorer, portrait, tmp_path):
     """All call their file the same, and each pair sends the same photo with different settings."""
     visits = []

@@ -8,6 +8,7 @@ from codeformer_evidential.restore.repair import filling, scratches
 from codeformer_evidential.restore.settings import Settings
 
 
+@pytest.mark.slow
 def test_a_change_repeats_only_the_stages_that_it_affects_and_gives_the_same_pixels(restorer, couple):
     photo, runtime = caching.OpenPhoto(restorer.pipeline, read_picture(couple)), restorer.runtime
     for changes, searches, encodings, decodings in [
@@ -29,6 +30,7 @@ def test_a_change_repeats_only_the_stages_that_it_affects_and_gives_the_same_pix
         np.testing.assert_array_equal(result.faces[0].alternatives, fresh.faces[0].alternatives)
 
 
+@pytest.mark.slow
 def test_a_switch_or_a_stroke_repeats_only_the_repairs_from_it_on(restorer, couple):
     photo = caching.OpenPhoto(restorer.pipeline, picture := read_picture(couple))
     corner = np.zeros(picture.pixels.shape[:2], bool)

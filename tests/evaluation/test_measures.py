@@ -57,6 +57,7 @@ def test_sparsification_of_uniform_errors():
     assert np.ravel(binned(-error, error, 2)) == pytest.approx([-0.75, 0.75, -0.25, 0.25])
 
 
+@pytest.mark.slow
 def test_lpips_uses_the_given_weights(tmp_path):
     import lpips
     import torchvision

@@ -27,6 +27,7 @@ def only_crop(pixels, detector):
     return crop_face(pixels, fit_alignment(face.landmarks)).astype(int)
 
 
+@pytest.mark.slow
 def test_face_counts_in_real_photos(data, detector):
     paths = sorted((data / "photos" / "whole").iterdir())
     found = {path.stem: len(find_faces(read_picture(path).pixels, detector)) for path in paths}

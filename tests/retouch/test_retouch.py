@@ -121,6 +121,7 @@ def test_no_colour_moves_the_luminance(pair):
         ("colorize", "colorization", "gray_faces", 1024, 0, True),
     ],
 )
+@pytest.mark.slow
 def test_codeformer_s_own_call_takes_a_file_of_the_official_shape(
     tmp_path, monkeypatch, command, job, folder, codes, w, adain
 ):
@@ -183,6 +184,7 @@ def test_fading_leaves_some_faces_toned_and_some_in_colour():
 
 
 @pytest.mark.parametrize("command", ["inpaint", "colorize"])
+@pytest.mark.slow
 def test_each_config_trains_weights_that_its_command_runs(tmp_path, tiny_weights, photo, command):
     (tmp_path / "faces").mkdir()
     for number in range(2):

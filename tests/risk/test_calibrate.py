@@ -28,6 +28,7 @@ def faces(tmp_path, portrait, monkeypatch):
 
 
 @pytest.mark.parametrize("flags", [[], ["--fresh", "--no-signals"]], ids=["from-bundled", "fresh"])
+@pytest.mark.slow
 def test_an_official_file_gets_a_bound_that_meets_the_conformal_rule(faces, tiny_weights, flags):
     tensors = load_checkpoint(tiny_weights).tensors
     torch.save({"params_ema": tensors}, "official.pth")

@@ -45,6 +45,7 @@ def reference(bundled, crops):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.slow
 def test_the_tuned_network_matches_the_plain_one_and_ignores_the_batch(bundled, crops, reference, precision):
     runtime = TorchRuntime(bundled, "cpu", precision, 2)
     (alone,) = runtime.run(crops[:1], DECODING)

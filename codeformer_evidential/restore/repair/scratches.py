@@ -27,10 +27,10 @@ _UNIT = 512
 
 _CONTEXT = 64
 
-_WEAR, _SEEDS, _EDGES = (8e-4, 3.5e-3, 6e-3), (2.2, 0.1, 0.1), (-0.3, -1.4, -1.6)
+_WEAR, _SEEDS, _EDGES = (8e-4, 3.5e-3, 6e-3), (2.2, 0.1, 0.1), (-0.3, -1.3, -1.5)
 """By a print's wear: the log-odds that make a mark sure, and at which it ends."""
 
-_THICK, _BLOTS = 9, (3.8, 3.8, 1.6)
+_THICK, _BLOTS = 9, (3.8, 3.8, 1.2)
 """A mark so wide could be a flower or a medal. By the wear, it is sure at these log-odds."""
 
 _SENSITIVITY, _DOUBT = 4.0, 1.5
@@ -127,7 +127,7 @@ def _half_found(sure: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         loss = labels == number
         beyond = colours[_grown(loss, 9) & ~_grown(sure, 5)]
         alike = np.abs(beyond - np.median(colours[loss], 0)).max(1) < 14
-        found |= loss & (not len(alike) or alike.mean() > 0.4)
+        found |= loss & (not len(alike) or alike.mean() > 0.45)
     return found
 
 
