@@ -1,6 +1,7 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 
 from codeformer_evidential.media import read_picture
 from codeformer_evidential.restore import caching, plan
