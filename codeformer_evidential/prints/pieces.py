@@ -80,7 +80,7 @@ def _parted(
     for angle in directions(points)[: 1 if _squareness(rim) > 0.95 else 6]:
         frame = Outline.around(points, angle).grown(4, 4, 4, 4)
         inside = frame.cut(covered, method=cv2.INTER_NEAREST) > 0
-        view, colour = frame.cut(scan) + 8, frame.cut(ground.colour) + 8
+        view, colour = frame.cut(scan) + 8, frame.cut(ground.colour).clip(0) + 8
         light = (view[..., 1] / colour[..., 1]).clip(0.45, 1)
         shaded = largest(view - cv2.merge([light] * 3) * colour) < ground.tolerance + 3 + 12 * (1 - light)
         level, reach = view[..., 1], int(smallest / 8)

@@ -5,7 +5,7 @@ import numpy as np
 
 from ...media import to_uint8
 
-_BANDS, _SAMPLES = 16, 1024
+_BANDS, _SAMPLES = 16, 400
 _REACH, _LEVELS = 4, 5
 """A line is at most so many pixels wide, and differs by so many levels of 255 from both its sides."""
 
@@ -29,7 +29,8 @@ def _columns(pixels: np.ndarray) -> np.ndarray:
     for kind, full in ((cv2.MORPH_TOPHAT, 255), (cv2.MORPH_BLACKHAT, 0)):
         ridges = cv2.morphologyEx(sample, kind, np.ones((1, _REACH + 1), np.uint8))
         # Texture has ridges too, but in the columns beside it as well.
-        level = np.median(ridges.reshape(_BANDS, -1, width, 3), axis=1).astype(np.float32)
+        middle = len(rows) // _BANDS // 2
+        level = np.partition(ridges.reshape(_BANDS, -1, width, 3), middle, 1)[:, middle].astype(np.float32)
         beside = np.maximum(np.roll(level, _REACH, 1), np.roll(level, -_REACH, 1))
         shows = level > _LEVELS + np.minimum(1.5 * beside, beside + 10)
         # A light line cannot show on white, nor a dark one on black.
