@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from ...changes.evidence import seeded
 from ...media import to_uint8
 from ...models.repair import ScratchFinder
 from .filling import HOLE, MARK
@@ -99,11 +100,7 @@ def _wider_than(mask: np.ndarray, width: float) -> np.ndarray:
 
 
 def _regions(within: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """Those of `within` that hold a seed."""
-    count, labels = cv2.connectedComponents(within.view(np.uint8))
-    regions, chosen = np.asarray(labels, np.int32), np.zeros(count, bool)
-    chosen[regions[seeds & within]] = True
-    return chosen[regions]
+    return seeded(within, seeds).view(bool)
 
 
 def _long(mask: np.ndarray) -> np.ndarray:
@@ -122,10 +119,12 @@ def _half_found(sure: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """The wide losses whose own colour goes on beyond them. Filled from there, they would be smears."""
     losses, found = _wider_than(sure, _WIDE) & sure, np.zeros_like(sure)
     count, labels = cv2.connectedComponents(losses.view(np.uint8))
-    colours = _resized(to_uint8(pixels), sure.shape).astype(np.int16) if count > 1 else pixels
+    if count == 1:
+        return found
+    colours, clear = _resized(to_uint8(pixels), sure.shape).astype(np.int16), ~_grown(sure, 5)
     for number in range(1, count):
         loss = labels == number
-        beyond = colours[_grown(loss, 9) & ~_grown(sure, 5)]
+        beyond = colours[_grown(loss, 9) & clear]
         alike = np.abs(beyond - np.median(colours[loss], 0)).max(1) < 14
         found |= loss & (not len(alike) or alike.mean() > 0.45)
     return found
